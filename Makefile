@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint
+
+demo: .venv/installed
+	$(BIN)/radloop up --demo --data-dir .demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+# Studies on real radiographs, found through RADLOOP_SAMPLE_DATA.
+test-slow: .venv/installed
+	$(BIN)/pytest -m slow -s
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+# Secrets for docker-compose.yml. It has no prerequisites, so it is never overwritten.
+.env:
+	umask 077; $(PYTHON) -c "import secrets; [print(f'{name}={secrets.token_hex(32)}') for name in \
+	('RADLOOP_SECRET_KEY', 'POSTGRES_PASSWORD', 'REDIS_PASSWORD', 'S3_SECRET_KEY')]" > $@

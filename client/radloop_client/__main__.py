@@ -1,0 +1,4 @@
+from radloop_client.cli import main
+
+if __name__ == "__main__":
+    main()

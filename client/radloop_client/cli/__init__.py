@@ -1,0 +1,34 @@
+"""The `radloop` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from radloop.errors import RadloopError
+from radloop_client.cli import data, learning, projects, server, users
+
+app = typer.Typer(
+    help="Annotation and active learning for radiology. A research tool, not a diagnostic device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (server, data, learning):
+    app.add_typer(commands.app)
+app.add_typer(projects.app, name="project")
+app.add_typer(users.app, name="user")
+
+
+def main() -> None:
+    try:
+        app(prog_name="radloop")
+    except (RadloopError, OSError) as error:
+        sys.exit(f"radloop: {error}")
+    except ValueError as error:
+        from pydantic import ValidationError
+
+        if not isinstance(error, ValidationError) or error.title != "Settings":
+            raise
+        sys.exit(
+            "\n".join(f"radloop: RADLOOP_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        )

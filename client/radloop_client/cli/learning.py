@@ -1,0 +1,82 @@
+"""Cycles, models and predictions."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from radloop_client.cli.data import Paths
+from radloop_client.cli.terminal import ProjectName, open_project, show_table, warn
+
+app = typer.Typer()
+
+
+@app.command()
+def status(name: ProjectName) -> None:
+    """Show a project's counts, its last cycle and its learning curve."""
+    client, project = open_project(name)
+    now = client.status(project.id)
+    typer.echo(
+        f"{project.name}: {now.images:,} images of {now.patients:,} patients, {now.labelled:,} labelled, "
+        f"{now.reads:,} reads, {now.tasks_open:,} tasks waiting"
+    )
+    for note in now.notes:
+        typer.echo(note)
+    for cycle in client.cycles(project.id, limit=1):
+        typer.echo(f"Last cycle: {cycle.state}. {cycle.error or cycle.stage or ''}".strip())
+    rows = [
+        (
+            f"{point.version}{' (serving)' * (point.version == now.serving_model)}",
+            point.training_labels,
+            f"{auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f})"
+            if (auc := point.macro_auc)
+            else "too few reads",
+        )
+        for point in client.curve(project.id)
+    ]
+    if rows:
+        show_table(["Version", "Training labels", "Validation macro AUC (95%)"], rows)
+
+
+@app.command()
+def cycle(
+    name: ProjectName,
+    batch_size: Annotated[int | None, typer.Option(min=1, help="Default: the project's setting.")] = None,
+    wait: bool = True,
+) -> None:
+    """Start a cycle now, instead of waiting for the scheduler."""
+    client, project = open_project(name)
+    started = client.start_cycle(project.id, batch_size=batch_size)
+    typer.echo(f"Cycle {started.id} is queued.")
+    if not wait:
+        return
+    ended = client.wait_for_cycle(started.id, timeout=float("inf"))
+    if ended.result is None:
+        sys.exit(f"radloop: the cycle {'failed' if ended.error else 'was cancelled'}. {ended.error or ''}")
+    result = ended.result
+    typer.echo(
+        f"Embedded {result.embedded:,} images ({result.waiting:,} to go) and queued {result.queued:,} tasks. "
+        f"Model version in service: {result.serving_version or 'none yet'}."
+    )
+
+
+@app.command()
+def predict(name: ProjectName, paths: Paths) -> None:
+    """Score images with the model in service, and print CSV. The server keeps nothing of them."""
+    from radloop.imaging.formats import named_like_an_image
+    from radloop.spreadsheets import csv_text
+    from radloop_client.sources import batches, find_files
+
+    client, project = open_project(name)
+    files = [file for file in find_files(paths) if file.format() or named_like_an_image(file.name)]
+    if not files:
+        sys.exit("radloop: no image was found.")
+    rows: list[list[object]] = [["file", *project.findings, "uncertainty", "error"]]
+    for batch in batches(files):
+        for result in client.predict(project.id, [(file.name, file.path.read_bytes()) for file in batch]):
+            numbers = [*map((result.probabilities or {}).get, project.findings), result.uncertainty]
+            rows.append([result.file, *(None if n is None else round(n, 6) for n in numbers), result.error])
+            if result.error:
+                warn(f"{result.file}: {result.error}")
+        sys.stdout.write(csv_text(rows))
+        rows = []

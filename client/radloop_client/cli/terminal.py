@@ -1,0 +1,55 @@
+"""What commands share: the connection, and output in which users' text stays text."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from radloop.projects.schemas import ProjectOut
+    from radloop_client.client import Client
+
+ProjectName = Annotated[str, typer.Argument(metavar="PROJECT", help="Its name or id.")]
+
+
+def connect() -> "Client":
+    from radloop_client.client import Client
+
+    return Client(patience=5)
+
+
+def open_project(name: str) -> tuple["Client", "ProjectOut"]:
+    client = connect()
+    return client, client.find_project(name)
+
+
+def printable(text: object) -> str:
+    """A file name may hold control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def warn(text: str) -> None:
+    typer.echo(printable(text), err=True)
+
+
+def show_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*("" if cell is None else printable(cell) for cell in row))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(
+        *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)
+    ) as progress:
+        bar = progress.add_task(label, total=total)
+        yield lambda steps: progress.advance(bar, steps)

@@ -1,0 +1,250 @@
+"""A method for each REST route, with the server's own request and reply types."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, Self, TypeVar
+from urllib.parse import quote, urlsplit
+from uuid import UUID
+
+import httpx
+from pydantic import TypeAdapter
+
+from radloop.audit.schemas import AuditEventOut
+from radloop.cycles.schemas import CycleOut
+from radloop.errors import Invalid, NotFound, RadloopError, Unavailable
+from radloop.images.schemas import FileResult, UploadResults
+from radloop.jobs.schemas import ACTIVE
+from radloop.labels.schemas import ReadOut, TableResult
+from radloop.models.schemas import CurvePoint, ModelOut
+from radloop.predictions.schemas import Prediction, Predictions
+from radloop.projects.schemas import ProjectOut, ProjectStatus
+from radloop.queue.schemas import TaskOut
+from radloop.schema import fold
+from radloop.users.schemas import IssuedToken, SignInLink, TokenOut, UserOut
+from radloop_client.local import find_server
+
+T = TypeVar("T")
+File = Path | tuple[str, bytes]  # a path, or a name and its content
+
+
+class ApiError(RadloopError):
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class Client:
+    """Without arguments it uses RADLOOP_URL and RADLOOP_TOKEN, else the local `radloop up`.
+
+    Requests that are safe to repeat are tried again for `patience` seconds while the server is away.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 15) -> None:
+        if url is None:
+            url, found = find_server()
+            token = token or found
+        if not token or not token.isascii() or not url.startswith(("http://", "https://")):
+            raise Invalid("The client needs a URL that starts with http:// or https://, and a token.")
+        self.url, self._patience = url.rstrip("/"), patience
+        self.http = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers={"Authorization": f"Bearer {token.strip()}"},
+            timeout=httpx.Timeout(1800, connect=5),
+            # A proxy from the environment must not be handed images that are meant for this machine.
+            trust_env=urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.http.close()
+
+    # Users
+
+    def me(self) -> UserOut:
+        return self._call(UserOut, "GET", "/me")
+
+    def users(self) -> list[UserOut]:
+        return self._call(list[UserOut], "GET", "/users")
+
+    def create_user(self, name: str, role: str, *, can_reidentify: bool = False) -> UserOut:
+        body = {"name": name, "role": role, "can_reidentify": can_reidentify}
+        return self._call(UserOut, "POST", "/users", json=body, repeatable=False)
+
+    def change_user(self, name: str, **changes: str | bool | None) -> UserOut:
+        return self._call(UserOut, "PATCH", _user(name), json=changes)
+
+    def create_link(self, name: str) -> SignInLink:
+        return self._call(SignInLink, "POST", f"{_user(name)}/links")
+
+    def create_token(self, name: str, label: str | None = None) -> IssuedToken:
+        return self._call(
+            IssuedToken, "POST", f"{_user(name)}/tokens", json={"label": label}, repeatable=False
+        )
+
+    def tokens(self, name: str) -> list[TokenOut]:
+        return self._call(list[TokenOut], "GET", f"{_user(name)}/tokens")
+
+    def revoke_token(self, name: str, token_id: int) -> None:
+        self.request("DELETE", f"{_user(name)}/tokens/{token_id}", repeatable=False)
+
+    def audit_events(self, **filters: str | int) -> list[AuditEventOut]:
+        return self._call(list[AuditEventOut], "GET", "/audit", params=filters)
+
+    # Projects
+
+    def projects(self) -> list[ProjectOut]:
+        return self._call(list[ProjectOut], "GET", "/projects")
+
+    def find_project(self, name_or_id: str | int) -> ProjectOut:
+        projects, wanted = self.projects(), fold(str(name_or_id))
+        named = (
+            [] if isinstance(name_or_id, int) else [each for each in projects if fold(each.name) == wanted]
+        )
+        for project in named + [each for each in projects if str(each.id) == wanted]:
+            return project
+        names = ", ".join(project.name for project in projects) or "none yet; see `radloop project create`"
+        raise NotFound(f"You have no project {name_or_id!r}. Yours are: {names}.")
+
+    def create_project(self, name: str, **fields: Any) -> ProjectOut:
+        """`fields` are `preset`, `modality`, `task`, `findings` and `settings`."""
+        return self._call(ProjectOut, "POST", "/projects", json={"name": name, **fields}, repeatable=False)
+
+    def change_settings(self, project_id: int, **settings: Any) -> ProjectOut:
+        return self._call(ProjectOut, "PATCH", f"/projects/{project_id}/settings", json=settings)
+
+    def status(self, project_id: int) -> ProjectStatus:
+        return self._call(ProjectStatus, "GET", f"/projects/{project_id}/status")
+
+    def add_member(self, project_id: int, name: str) -> None:
+        self.request("PUT", f"/projects/{project_id}/members/{quote(name, safe='')}")
+
+    def remove_member(self, project_id: int, name: str) -> None:
+        self.request("DELETE", f"/projects/{project_id}/members/{quote(name, safe='')}")
+
+    # Images and labels
+
+    def upload_images(
+        self, project_id: int, files: Iterable[File], patients: Sequence[str] = ()
+    ) -> list[FileResult]:
+        """`patients` has an id, or "", for each file."""
+        path, data = f"/projects/{project_id}/images", {"patients": list(patients)}
+        return self._call(UploadResults, "POST", path, files=_parts("files", files), data=data).results
+
+    def upload_masks(self, project_id: int, files: Iterable[File]) -> list[FileResult]:
+        return self._call(
+            UploadResults, "POST", f"/projects/{project_id}/masks", files=_parts("files", files)
+        ).results
+
+    def upload_labels(self, project_id: int, table: File, *, ignore_unknown: bool = False) -> TableResult:
+        path, params = f"/projects/{project_id}/labels", {"ignore_unknown": ignore_unknown}
+        return self._call(TableResult, "POST", path, files=_parts("file", [table]), params=params)
+
+    def rendered(self, image_id: UUID) -> bytes:
+        return self.request("GET", f"/images/{image_id}/rendered").content
+
+    def file(self, image_id: UUID) -> bytes:
+        return self.request("GET", f"/images/{image_id}/file").content
+
+    def export(self, project_id: int, into: IO[bytes], format: str = "csv", **options: str | bool) -> None:
+        self.download(f"/projects/{project_id}/export", into, format=format, **options)
+
+    # Reading
+
+    def next_task(self, project_id: int, *, prefetch: bool = False) -> TaskOut | None:
+        response = self.request("POST", f"/projects/{project_id}/queue/next", params={"prefetch": prefetch})
+        return TaskOut.model_validate_json(response.content) if response.content else None
+
+    def submit_read(self, task_id: UUID, findings: Mapping[str, str], **extras: Any) -> ReadOut:
+        return self._call(
+            ReadOut, "PUT", f"/tasks/{task_id}/read", json={"findings": dict(findings), **extras}
+        )
+
+    def skip(self, task_id: UUID, reason: str) -> None:
+        self.request("POST", f"/tasks/{task_id}/skip", json={"reason": reason})
+
+    # Cycles and models
+
+    def start_cycle(self, project_id: int, **options: str | int | None) -> CycleOut:
+        """`options` are `recipe`, `preset` and `batch_size`."""
+        return self._call(CycleOut, "POST", f"/projects/{project_id}/cycles", json=options)
+
+    def cycle(self, cycle_id: int) -> CycleOut:
+        return self._call(CycleOut, "GET", f"/cycles/{cycle_id}")
+
+    def cycles(self, project_id: int, limit: int = 100) -> list[CycleOut]:
+        return self._call(list[CycleOut], "GET", f"/projects/{project_id}/cycles", params={"limit": limit})
+
+    def cancel_cycle(self, cycle_id: int) -> CycleOut:
+        return self._call(CycleOut, "POST", f"/cycles/{cycle_id}/cancel")
+
+    def wait_for_cycle(self, cycle_id: int, timeout: float = 3600) -> CycleOut:
+        """The cycle once it has ended, however it ended."""
+        deadline = time.monotonic() + timeout
+        while (cycle := self.cycle(cycle_id)).state in ACTIVE:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"Cycle {cycle_id} is still {cycle.state} after {timeout} s.")
+            time.sleep(0.1)
+        return cycle
+
+    def models(self, project_id: int) -> list[ModelOut]:
+        return self._call(list[ModelOut], "GET", f"/projects/{project_id}/models")
+
+    def curve(self, project_id: int) -> list[CurvePoint]:
+        return self._call(list[CurvePoint], "GET", f"/projects/{project_id}/curve")
+
+    def predict(self, project_id: int, files: Iterable[File]) -> list[Prediction]:
+        path = f"/projects/{project_id}/predict"
+        return self._call(Predictions, "POST", path, files=_parts("files", files)).results
+
+    # Any route
+
+    def request(self, method: str, path: str, *, repeatable: bool = True, **options: Any) -> httpx.Response:
+        """`path` is below /api/v1. Raises `ApiError` for an error reply."""
+        deadline = time.monotonic() + (self._patience if repeatable else 0)
+        while True:
+            try:
+                response = self.http.request(method, path, **options)
+            except httpx.TransportError as error:
+                if time.monotonic() >= deadline:
+                    raise self._unreachable(error) from error
+            else:
+                if response.status_code not in (502, 503, 504) or time.monotonic() >= deadline:
+                    return _checked(response)
+            time.sleep(0.5)
+
+    def download(self, path: str, into: IO[bytes], **params: str | bool) -> None:
+        try:
+            with self.http.stream("GET", path, params=params) as response:
+                into.writelines(_checked(response).iter_bytes())
+        except httpx.TransportError as error:
+            raise self._unreachable(error) from error
+
+    def _call(self, kind: type[T], method: str, path: str, **options: Any) -> T:
+        return TypeAdapter(kind).validate_json(self.request(method, path, **options).content)
+
+    def _unreachable(self, error: Exception) -> Unavailable:
+        return Unavailable(f"The connection to {self.url} failed: {error}")
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
+    response.read()
+    is_problem = response.headers.get("content-type") == "application/problem+json"
+    detail = (
+        response.json()["detail"]
+        if is_problem
+        else f"The server answered {response.status_code} {response.reason_phrase}."
+    )
+    raise ApiError(response.status_code, detail)
+
+
+def _user(name: str) -> str:
+    return f"/users/{quote(name, safe='')}"
+
+
+def _parts(field: str, files: Iterable[File]) -> list[tuple[str, tuple[str, bytes]]]:
+    return [(field, (file.name, file.read_bytes()) if isinstance(file, Path) else file) for file in files]

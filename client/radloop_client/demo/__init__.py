@@ -1,0 +1,1 @@
+"""The demo project: generated chest phantoms and a simulated reader."""

@@ -1,0 +1,95 @@
+"""Fills a project with phantoms and has a simulated reader teach the model, through the public API alone."""
+
+import time
+from uuid import UUID
+
+from radloop.errors import NotFound, Unavailable
+from radloop.imaging.picture import encode_png
+from radloop.projects.schemas import ProjectOut
+from radloop_client.client import Client
+from radloop_client.demo.phantoms import FINDINGS, make_phantom
+
+PROJECT = "Demo: chest phantoms"
+READER = "simulated-reader"
+_PHANTOMS = 600
+_BATCH = 40
+# Reads between cycles. Few at first, where the curve is steepest.
+_ROUNDS = (10, 20, 30, 40, 40, 60, 60, 60)
+
+
+def run_demo(admin: Client) -> None:
+    """Carries on where an earlier run stopped."""
+    project = _project(admin)
+    page = f"{admin.url}/projects/{project.id}"
+    if admin.status(project.id).reads < sum(_ROUNDS):
+        _say(f"drawing {_PHANTOMS} chest phantoms. Watch the learning curve at {page}")
+        truth = _upload(admin, project)
+        _say("embedding them. The first run downloads the encoder's weights (88 MB).")
+        _run_cycle(admin, project)
+        _read(admin, project, truth)
+        admin.change_settings(project.id, automatic_cycles=True)
+    _say(f"the simulated reader has finished. The other phantoms are yours to read: {page}/read")
+
+
+def _project(admin: Client) -> ProjectOut:
+    try:
+        return admin.find_project(PROJECT)
+    except NotFound:
+        # More evaluation reads than usual, so that a curve can be drawn from so few.
+        settings = {"batch_size": _BATCH, "evaluation_share": 0.4, "automatic_cycles": False}
+        return admin.create_project(PROJECT, findings=FINDINGS, settings=settings)
+
+
+def _upload(admin: Client, project: ProjectOut) -> dict[UUID | None, tuple[str, ...]]:
+    truth: dict[UUID | None, tuple[str, ...]] = {}
+    for start in range(0, _PHANTOMS, 50):
+        phantoms = {f"phantom-{seed:03}": make_phantom(seed) for seed in range(start, start + 50)}
+        images = [(f"{name}.png", encode_png(phantom.pixels)) for name, phantom in phantoms.items()]
+        results = admin.upload_images(project.id, images, patients=list(phantoms))
+        admin.upload_masks(
+            project.id, [(f"{name}.png", encode_png(each.lungs)) for name, each in phantoms.items()]
+        )
+        truth |= {
+            result.image_id: each.findings for result, each in zip(results, phantoms.values(), strict=True)
+        }
+    return truth
+
+
+def _read(admin: Client, project: ProjectOut, truth: dict[UUID | None, tuple[str, ...]]) -> None:
+    if READER not in [user.name for user in admin.users()]:
+        admin.create_user(READER, "reader")
+    admin.add_member(project.id, READER)
+    token = admin.create_token(READER, "demo")
+    done, goal = admin.status(project.id).reads, 0
+    with Client(admin.url, token.token) as reader:
+        for size in _ROUNDS:
+            goal += size
+            if done >= goal:
+                continue
+            while done < goal and (task := reader.next_task(project.id)) and task.image_id in truth:
+                present = truth[task.image_id]
+                reader.submit_read(
+                    task.task_id, {name: "present" if name in present else "absent" for name in FINDINGS}
+                )
+                done += 1
+                time.sleep(0.05)  # slow enough to watch
+            _run_cycle(admin, project)
+            aucs = [f"{point.macro_auc.value:.2f}" for point in admin.curve(project.id) if point.macro_auc]
+            _say(
+                f"{done} simulated reads. Validation AUC by version: {' '.join(aucs) or 'too few reads to tell'}"
+            )
+    admin.revoke_token(READER, token.id)
+
+
+def _run_cycle(admin: Client, project: ProjectOut) -> None:
+    """And further ones, until every image is embedded."""
+    while True:
+        cycle = admin.wait_for_cycle(admin.start_cycle(project.id).id)
+        if cycle.result is None:
+            raise Unavailable(cycle.error or f"Its cycle was {cycle.state}.")
+        if not cycle.result.waiting:
+            return
+
+
+def _say(text: str) -> None:
+    print(f"Demo: {text}", flush=True)

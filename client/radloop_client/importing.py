@@ -1,0 +1,157 @@
+"""Importing files and folders: what `radloop import` does."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import PurePosixPath
+
+from radloop.errors import Invalid
+from radloop.images.names import Miss, match_names, name_forms
+from radloop.images.schemas import FileResult, Verdict
+from radloop.imaging import formats
+from radloop.labels.table import NOTHING_FOUND, read_table
+from radloop.projects.schemas import ProjectOut, TaskType, fold_finding
+from radloop.spreadsheets import csv_text
+from radloop_client.client import ApiError, Client
+from radloop_client.file_map import FileMap
+from radloop_client.sources import SourceFile, batches
+
+Outcome = tuple[SourceFile, list[FileResult]]
+_REQUESTS_AT_ONCE = 2
+
+
+def import_files(
+    client: Client,
+    project: ProjectOut,
+    files: Sequence[SourceFile],
+    patients: dict[str, str],
+    file_map: FileMap,
+    advance: Callable[[int], None],
+) -> tuple[list[FileResult], int]:
+    """Every verdict, and how many of the files an earlier run had already sent."""
+    results: list[FileResult] = []
+    pending = []
+    for file in files:
+        earlier = file_map.earlier_results(file)
+        results += earlier
+        if not earlier:
+            pending.append(file)
+    advance(len(files) - len(pending))
+    for outcomes in _send_all(client, project, pending, patients):
+        file_map.add(outcomes)
+        results += [result for _, verdicts in outcomes for result in verdicts]
+        advance(len(outcomes))
+    file_map.rewrite()
+    return results, len(files) - len(pending)
+
+
+def patients_from_table(table: bytes, project: ProjectOut, files: Sequence[SourceFile]) -> dict[str, str]:
+    """By file name. They go up with the images, so that no image is used before its patient is known."""
+    multiclass = project.task is TaskType.MULTICLASS
+    rows = [row for row in read_table(table, project.findings, multiclass=multiclass).rows if row.patient]
+    known = defaultdict(set)
+    for file in files:
+        for form in name_forms(file.name):
+            known[form].add(file.name)
+    matches = match_names((row.file for row in rows), lambda _: known)
+    # An id with an issuer is left to the table itself, which the server scopes.
+    return {
+        name: row.patient
+        for row in rows
+        if not row.issuer and not isinstance(name := matches[row.file], Miss)
+    }
+
+
+def check_folder_labels(project: ProjectOut, files: Sequence[SourceFile]) -> None:
+    """A zip passes, since its folders are seen only by the server."""
+    if not any(_folder_label(project, file.name) or file.path.suffix.lower() == ".zip" for file in files):
+        raise Invalid(f"No folder is named after a finding of this project: {', '.join(project.findings)}.")
+
+
+def table_from_folders(project: ProjectOut, results: Sequence[FileResult]) -> tuple[bytes, list[str]]:
+    """A label table, and the images that lie in no folder named after a finding."""
+    labels: dict[str, set[str]] = defaultdict(set)
+    unlabelled = []
+    for result in results:
+        if result.image_id and (label := _folder_label(project, result.file)):
+            labels[str(result.image_id)].add(label)
+        elif result.image_id:
+            unlabelled.append(result.file)
+    rows = []
+    for image_id, found in labels.items():
+        # Copies in two folders mean two findings. Where that cannot be, separate rows get it reported.
+        joinable = project.task is TaskType.MULTILABEL and found <= set(project.findings)
+        rows += [(image_id, label) for label in (["|".join(sorted(found))] if joinable else sorted(found))]
+    return csv_text([("image_id", "findings"), *rows]).encode(), unlabelled
+
+
+def _folder_label(project: ProjectOut, name: str) -> str | None:
+    """The nearest folder that is named after a finding."""
+    known = {fold_finding(finding): finding for finding in project.findings}
+    if project.task is TaskType.MULTILABEL:
+        known = dict.fromkeys(NOTHING_FOUND, "No Finding") | known
+    folders = (fold_finding(folder) for folder in reversed(PurePosixPath(name).parent.parts))
+    return next((known[folder] for folder in folders if folder in known), None)
+
+
+def _send_all(
+    client: Client, project: ProjectOut, files: Sequence[SourceFile], patients: dict[str, str]
+) -> Iterator[list[Outcome]]:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        running: deque[Future[list[Outcome]]] = deque()
+        for batch in batches(files):
+            running.append(pool.submit(_send, client, project, batch, patients))
+            if len(running) >= _REQUESTS_AT_ONCE:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+def _send(
+    client: Client, project: ProjectOut, batch: list[SourceFile], patients: dict[str, str]
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    plain: dict[SourceFile, bytes] = {}
+    for file in batch:
+        try:
+            kind = file.format()
+            if kind is None and not formats.named_like_an_image(file.name):
+                outcomes.append(
+                    _refused(file, Verdict.SKIPPED, formats.NOT_AN_IMAGE)
+                )  # and never leaves this machine
+            elif file.on_disc and kind in formats.NOT_FROM_DISCS:
+                outcomes.append(_refused(file, Verdict.SKIPPED, formats.ON_A_DICOM_DISC))
+            elif kind is formats.Format.ZIP:  # alone, since it gets many verdicts
+                outcomes += _upload(client, project, {file: file.path.read_bytes()}, patients)
+            else:
+                plain[file] = file.path.read_bytes()
+        except OSError as error:
+            outcomes.append(_refused(file, Verdict.REJECTED, f"It cannot be read: {error.strerror}."))
+    return outcomes + (_upload(client, project, plain, patients) if plain else [])
+
+
+def _upload(
+    client: Client, project: ProjectOut, files: dict[SourceFile, bytes], patients: dict[str, str]
+) -> list[Outcome]:
+    parts = [(file.name, data) for file, data in files.items()]
+    try:
+        results = client.upload_images(project.id, parts, [patients.get(file.name, "") for file in files])
+    except ApiError as error:
+        if error.status != 413:
+            raise
+        if len(files) == 1:
+            return [
+                _refused(next(iter(files)), Verdict.REJECTED, "It is larger than the server's upload limit.")
+            ]
+        return [
+            outcome for file in files for outcome in _upload(client, project, {file: files[file]}, patients)
+        ]
+    if len(files) == 1:
+        return [(next(iter(files)), results)]
+    return [
+        (file, [result.model_copy(update={"file": file.name})])
+        for file, result in zip(files, results, strict=True)
+    ]
+
+
+def _refused(file: SourceFile, verdict: Verdict, reason: str) -> Outcome:
+    return file, [FileResult(file=file.name, status=verdict, reason=reason)]

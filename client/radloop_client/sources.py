@@ -1,0 +1,65 @@
+"""Finding the files under the paths that a user names, and sending them in batches."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from radloop.errors import Invalid
+from radloop.imaging import formats
+
+_FILES_PER_BATCH = 64
+_BYTES_PER_BATCH = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: Path
+    name: str  # as the server is told it: the path, from the folder that holds everything
+    size: int
+    modified: int
+    on_disc: bool
+
+    def format(self) -> formats.Format | None:
+        with self.path.open("rb") as file:
+            return formats.sniff(file.read(formats.HEAD_BYTES))
+
+
+def find_files(paths: Sequence[Path]) -> list[SourceFile]:
+    """Every regular file, in a steady order. Links are followed, and each folder is entered once."""
+    roots = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (resolving would lose a link's name)
+    if missing := [path for path in paths if not path.exists()]:
+        raise Invalid(f"There is no file or folder {missing[0]}.")
+    base = Path(os.path.commonpath([root if root.is_dir() else root.parent for root in roots])).parent
+    entered: set[Path] = set()
+    found = dict.fromkeys(file for root in roots for file in _walk(root, entered))
+    discs = formats.dicom_discs(found)
+    files = []
+    for path in found:
+        status, name = path.stat(), os.fsencode(path.relative_to(base).as_posix()).decode(errors="replace")
+        files.append(
+            SourceFile(path, name, status.st_size, status.st_mtime_ns, not discs.isdisjoint(path.parents))
+        )
+    return files
+
+
+def batches(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
+    batch: list[SourceFile] = []
+    for file in files:
+        if batch and (
+            len(batch) >= _FILES_PER_BATCH or sum(f.size for f in batch) + file.size > _BYTES_PER_BATCH
+        ):
+            yield batch
+            batch = []
+        batch.append(file)
+    if batch:
+        yield batch
+
+
+def _walk(path: Path, entered: set[Path]) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.resolve() not in entered:
+        entered.add(path.resolve())
+        for child in sorted(path.iterdir()):
+            yield from _walk(child, entered)

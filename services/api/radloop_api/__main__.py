@@ -1,0 +1,23 @@
+import uvicorn
+
+from radloop.errors import RadloopError
+from radloop.instance.setup import check_key
+from radloop.process import start_service
+from radloop_api.app import create_app
+
+if __name__ == "__main__":
+    backend = start_service("api")
+    try:
+        check_key(backend)
+    except RadloopError as error:
+        raise SystemExit(str(error)) from None
+    uvicorn.run(
+        create_app(backend),
+        host=backend.settings.host,
+        port=backend.settings.port,
+        log_config=None,
+        access_log=False,  # a query string can hold an identifier
+        server_header=False,
+        timeout_keep_alive=30,
+        timeout_graceful_shutdown=2,
+    )

@@ -1,0 +1,49 @@
+from importlib.metadata import version
+from importlib.resources import files
+
+from fastapi import APIRouter, FastAPI
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy import select
+
+from radloop.backend import Backend
+from radloop.instance.orm import Instance
+from radloop.schema import Problem
+from radloop_api import pages, problems
+from radloop_api.headers import SecurityHeaders
+from radloop_api.routes import audit, cycles, exports, images, labels, models, projects, queue, session, users
+
+_MAX_JSON_BYTES = 2**22
+
+
+def create_app(backend: Backend) -> FastAPI:
+    app = FastAPI(
+        title="radloop",
+        summary="Annotation and active learning for radiology. A research tool, not a diagnostic device.",
+        version=version("radloop"),
+        openapi_url=None,  # `pages` serves it, to signed-in users
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = backend
+    problems.install(app)
+    app.add_middleware(SecurityHeaders)
+
+    api = APIRouter(prefix="/api/v1", responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}})
+    for module in (session, users, projects, queue, images, labels, cycles, models, exports, audit):
+        api.include_router(module.router, max_body_size=_MAX_JSON_BYTES)
+    for module in (images, labels, models):
+        api.include_router(module.uploads, max_body_size=backend.settings.max_upload_bytes)
+    app.include_router(api)
+    app.include_router(pages.router)
+    app.mount("/static/swagger", StaticFiles(directory=str(files("fastapi_offline") / "static")))
+    app.mount("/static", StaticFiles(packages=[("radloop_api", "static")]))
+
+    @app.get("/health", tags=["server"])
+    def health() -> dict[str, str]:
+        """200 once the database and the object store answer."""
+        with backend.database.read() as db:
+            db.execute(select(Instance))
+        backend.objects.check()
+        return {"status": "ready"}
+
+    return app

@@ -1,0 +1,93 @@
+"""Who is asking, and what they may touch, as typed dependencies."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from radloop.backend import Backend
+from radloop.errors import Forbidden, NotSignedIn
+from radloop.projects.members import require_member
+from radloop.projects.orm import Project
+from radloop.projects.service import get_project
+from radloop.users import tokens
+from radloop.users.orm import User
+from radloop.users.schemas import Role, TokenKind
+
+SESSION_COOKIE = "radloop_session"
+# Another site cannot set a custom header, since this server answers no CORS preflight.
+CSRF_HEADER = "X-Radloop-Page"
+
+Number = Annotated[int, Path(ge=1, le=2**53)]
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+Server = Annotated[Backend, Depends(_backend)]
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def _user(request: Request, backend: Server, bearer: _Bearer) -> User:
+    if bearer:
+        secret, kind = bearer.credentials, TokenKind.API
+    elif secret := request.cookies.get(SESSION_COOKIE, ""):
+        kind = TokenKind.SESSION
+        if request.method not in ("GET", "HEAD") and CSRF_HEADER not in request.headers:
+            raise Forbidden(f"A request that signs in by cookie must carry the header {CSRF_HEADER}.")
+    else:
+        raise NotSignedIn("Sign in, or send `Authorization: Bearer TOKEN`.")
+    with backend.database.read() as db:
+        user = tokens.owner(db, secret, kind)
+    if user is None:
+        raise NotSignedIn("The token or session is unknown, has expired or was revoked.")
+    return user
+
+
+Anyone = Annotated[User, Depends(_user)]
+
+
+async def _engineer(user: Anyone) -> User:
+    if user.role is Role.READER:
+        raise Forbidden("This needs the role engineer or admin.")
+    return user
+
+
+async def _admin(user: Anyone) -> User:
+    if user.role is not Role.ADMIN:
+        raise Forbidden("This needs the role admin.")
+    return user
+
+
+Engineer = Annotated[User, Depends(_engineer)]
+Admin = Annotated[User, Depends(_admin)]
+
+
+def _member_project(user: Anyone, project_id: Number, backend: Server) -> Project:
+    with backend.database.read() as db:
+        project = get_project(db, project_id)
+        require_member(db, project.id, user)
+    return project
+
+
+MemberProject = Annotated[Project, Depends(_member_project)]
+
+
+async def _engineer_project(_: Engineer, project: MemberProject) -> Project:
+    return project
+
+
+EngineerProject = Annotated[Project, Depends(_engineer_project)]
+
+
+def _managed_project(user: Engineer, project_id: Number, backend: Server) -> Project:
+    """For membership alone, which an admin manages from outside too."""
+    if user.role is not Role.ADMIN:
+        return _member_project(user, project_id, backend)
+    with backend.database.read() as db:
+        return get_project(db, project_id)
+
+
+ManagedProject = Annotated[Project, Depends(_managed_project)]

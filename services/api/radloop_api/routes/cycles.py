@@ -1,0 +1,44 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from radloop.cycles import service
+from radloop.cycles.schemas import CycleOut, NewCycle, Trigger
+from radloop.projects.lock import lock_project
+from radloop_api.permissions import Engineer, EngineerProject, Number, Server
+
+router = APIRouter(tags=["cycles"])
+
+
+@router.post("/projects/{project_id}/cycles", status_code=202)
+def start_cycle(
+    project: EngineerProject, user: Engineer, backend: Server, body: NewCycle | None = None
+) -> CycleOut:
+    with backend.database.write() as db:
+        project = lock_project(db, project.id)
+        job = service.start_cycle(db, backend.broker, project, body or NewCycle(), Trigger.REQUEST, by=user)
+    return service.describe(job)
+
+
+@router.get("/projects/{project_id}/cycles")
+def list_cycles(
+    project: EngineerProject, backend: Server, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> list[CycleOut]:
+    """Newest first."""
+    with backend.database.read() as db:
+        return [service.describe(job) for job in db.scalars(service.cycles_of(project.id).limit(limit))]
+
+
+@router.get("/cycles/{cycle_id}")
+def get_cycle(user: Engineer, cycle_id: Number, backend: Server) -> CycleOut:
+    with backend.database.read() as db:
+        return service.describe(service.get_cycle(db, cycle_id, user))
+
+
+@router.post("/cycles/{cycle_id}/cancel")
+def cancel_cycle(user: Engineer, cycle_id: Number, backend: Server) -> CycleOut:
+    with backend.database.write() as db:
+        job = service.get_cycle(db, cycle_id, user)
+        service.cancel_cycle(db, job, by=user)
+        db.refresh(job)
+    return service.describe(job)

@@ -1,0 +1,67 @@
+from fastapi import APIRouter
+
+from radloop.projects import members, service
+from radloop.projects.lock import lock_project
+from radloop.projects.orm import Project
+from radloop.projects.schemas import NewProject, ProjectOut, ProjectSettings, ProjectStatus
+from radloop.projects.status import project_status
+from radloop.schema import Name
+from radloop.users.accounts import get_user
+from radloop.users.orm import User
+from radloop.users.schemas import UserOut
+from radloop_api.permissions import Anyone, Engineer, EngineerProject, ManagedProject, MemberProject, Server
+
+router = APIRouter(prefix="/projects", tags=["projects"])
+
+
+@router.post("", status_code=201, response_model=ProjectOut)
+def create_project(user: Engineer, body: NewProject, backend: Server) -> Project:
+    """Whoever creates a project is its first member."""
+    with backend.database.write() as db:
+        return service.create_project(db, body, by=user)
+
+
+@router.get("", response_model=list[ProjectOut])
+def list_projects(user: Anyone, backend: Server) -> list[Project]:
+    with backend.database.read() as db:
+        return service.list_projects(db, user)
+
+
+@router.get("/{project_id}", response_model=ProjectOut)
+def get_project(project: MemberProject) -> Project:
+    return project
+
+
+@router.patch("/{project_id}/settings", response_model=ProjectOut)
+def change_settings(
+    project: EngineerProject, body: ProjectSettings, user: Engineer, backend: Server
+) -> Project:
+    """Fields that are left out keep their value."""
+    with backend.database.write() as db:
+        project = lock_project(db, project.id)
+        service.change_settings(db, project, body, by=user)
+        return project
+
+
+@router.get("/{project_id}/status")
+def get_status(project: EngineerProject, backend: Server) -> ProjectStatus:
+    with backend.database.read() as db:
+        return project_status(db, project)
+
+
+@router.get("/{project_id}/members", response_model=list[UserOut])
+def list_members(project: ManagedProject, backend: Server) -> list[User]:
+    with backend.database.read() as db:
+        return members.list_members(db, project)
+
+
+@router.put("/{project_id}/members/{name}", status_code=204)
+def add_member(project: ManagedProject, name: Name, user: Engineer, backend: Server) -> None:
+    with backend.database.write() as db:
+        members.add_member(db, lock_project(db, project.id), get_user(db, name), by=user)
+
+
+@router.delete("/{project_id}/members/{name}", status_code=204)
+def remove_member(project: ManagedProject, name: Name, user: Engineer, backend: Server) -> None:
+    with backend.database.write() as db:
+        members.remove_member(db, lock_project(db, project.id), get_user(db, name), by=user)

@@ -1,0 +1,46 @@
+from fastapi import APIRouter, Request, Response
+
+from radloop.backend import Backend
+from radloop.users import signin
+from radloop.users.orm import User
+from radloop.users.schemas import LinkSignIn, PasswordChange, PasswordSignIn, UserOut
+from radloop_api.permissions import SESSION_COOKIE, Anyone, Server
+
+router = APIRouter(tags=["session"])
+
+
+@router.post("/session", response_model=UserOut)
+def sign_in(body: PasswordSignIn, response: Response, backend: Server) -> User:
+    user, secret = signin.sign_in_with_password(backend.database, body.name, body.password)
+    _set_cookie(response, backend, secret)
+    return user
+
+
+@router.post("/session/link", response_model=UserOut)
+def sign_in_by_link(body: LinkSignIn, response: Response, backend: Server) -> User:
+    with backend.database.write() as db:
+        user, secret = signin.sign_in_with_link(db, body.token)
+    _set_cookie(response, backend, secret)
+    return user
+
+
+@router.delete("/session", status_code=204)
+def sign_out(user: Anyone, request: Request, response: Response, backend: Server) -> None:
+    with backend.database.write() as db:
+        signin.sign_out(db, user, request.cookies.get(SESSION_COOKIE, ""))
+    response.delete_cookie(SESSION_COOKIE)
+
+
+@router.get("/me", response_model=UserOut)
+def get_me(user: Anyone) -> User:
+    return user
+
+
+@router.put("/me/password", status_code=204)
+def set_password(user: Anyone, body: PasswordChange, response: Response, backend: Server) -> None:
+    _set_cookie(response, backend, signin.set_password(backend.database, user, body))
+
+
+def _set_cookie(response: Response, backend: Backend, secret: str) -> None:
+    secure = backend.settings.base_url.startswith("https://")
+    response.set_cookie(SESSION_COOKIE, secret, httponly=True, samesite="lax", secure=secure)

@@ -1,0 +1,33 @@
+/** The REST API, as the pages call it. */
+
+export class ApiError extends Error {
+  /** @param {number} status 0 when the server could not be reached. @param {string} detail */
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+export const project = `/projects/${document.body.dataset.project}`;
+export const PAGE_HEADER = { "X-Radloop-Page": "1" };
+
+/** @param {string} method @param {string} path @param {unknown} [body] @returns {Promise<Response>} */
+export async function send(method, path, body) {
+  const isJson = body !== undefined && !(body instanceof FormData);
+  const response = await fetch(`/api/v1${path}`, {
+    method,
+    headers: isJson ? { ...PAGE_HEADER, "Content-Type": "application/json" } : PAGE_HEADER,
+    body: isJson ? JSON.stringify(body) : /** @type {FormData | undefined} */ (body),
+  }).catch(() => {
+    throw new ApiError(0, "The server cannot be reached.");
+  });
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`);
+}
+
+/** The reply's JSON, or null for 204. @param {string} method @param {string} path @param {unknown} [body] @returns {Promise<any>} */
+export async function api(method, path, body) {
+  const response = await send(method, path, body);
+  return response.status === 204 ? null : response.json();
+}

@@ -1,0 +1,64 @@
+/** Building pages from data. Text only ever becomes text nodes, never markup. */
+
+/** @typedef {Node | string | number | null | undefined | false} Child */
+
+/** @param {string} id @returns {any} */
+export const byId = (id) => document.getElementById(id);
+
+/** @template {Element} T @param {T} node @param {Record<string, any>} attributes @param {Child[]} children */
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
+  }
+  for (const child of children) {
+    if (child != null && child !== false) node.append(child instanceof Node ? child : String(child));
+  }
+  return node;
+}
+
+/** @param {string} tag @param {Record<string, any>} attributes @param {...Child} children @returns {any} */
+export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+/** @param {string} tag @param {Record<string, any>} attributes @param {...Child} children */
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** @param {string} text */
+export const muted = (text) => html("p", { class: "muted" }, text);
+
+/** @param {string[]} headings @param {Child[][]} rows @param {string} whenEmpty */
+export function table(headings, rows, whenEmpty) {
+  if (!rows.length) return muted(whenEmpty);
+  return html(
+    "table",
+    {},
+    html("thead", {}, html("tr", {}, ...headings.map((text) => html("th", { scope: "col" }, text)))),
+    html("tbody", {}, ...rows.map((cells) => html("tr", {}, ...cells.map((cell) => html("td", {}, cell))))),
+  );
+}
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/**
+ * Run `action` with the form's fields when it is submitted, and show a failure inside the form.
+ * @param {HTMLFormElement} form @param {(fields: Record<string, any>) => Promise<unknown>} action
+ */
+export function onSubmit(form, action) {
+  let busy = false;
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (busy) return;
+    const alert = /** @type {HTMLElement} */ (form.querySelector(".error"));
+    alert.textContent = "";
+    busy = true;
+    try {
+      await action(Object.fromEntries(new FormData(form)));
+    } catch (error) {
+      alert.textContent = messageOf(error);
+    } finally {
+      busy = false;
+    }
+  });
+}

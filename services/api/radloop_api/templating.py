@@ -1,0 +1,11 @@
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.templating import Jinja2Templates
+from jinja2 import Environment, PackageLoader
+
+_templates = Jinja2Templates(env=Environment(loader=PackageLoader("radloop_api"), autoescape=True))
+
+
+def render(request: Request, template: str, status_code: int = 200, **context: Any) -> Response:
+    return _templates.TemplateResponse(request, template, context, status_code)

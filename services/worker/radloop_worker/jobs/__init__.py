@@ -1,0 +1,1 @@
+"""Each job loads from the stores, calls `learning`, and saves."""

@@ -1,0 +1,99 @@
+"""Embedding a project's images, once each."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
+
+import numpy as np
+from sqlalchemy import Select, exists, func, select
+
+from radloop.database.engine import chunks, insert_new
+from radloop.embeddings.orm import Embedding
+from radloop.embeddings.shards import SHARD_ROWS, Place, load_vectors, save_shard
+from radloop.images.orm import Image, in_play
+from radloop.images.storage import preview_key
+from radloop.jobs.attempt import Attempt
+from radloop.projects.orm import Project
+from radloop_worker.jobs.encoding import embed_previews
+from radloop_worker.learning.arrays import Vectors
+from radloop_worker.learning.encoder import Encoder
+
+_IMAGES_PER_REPORT = 32
+_SHARE_OF_PROGRESS = 0.7
+
+
+class Embedder:
+    def __init__(self, attempt: Attempt, project: Project, encoder: Encoder) -> None:
+        self.attempt, self.project, self.encoder = attempt, project, encoder
+        self.backend = attempt.backend
+        self.embedded = 0
+
+    def waiting(self) -> int:
+        with self.backend.database.read() as db:
+            return db.scalar(self._missing().with_only_columns(func.count(Image.id))) or 0
+
+    def embed_for(self, seconds: float) -> None:
+        """In random order, so that what is embedded so far is always a fair sample of the pool."""
+        deadline, total = time.monotonic() + seconds, self.waiting()
+        while time.monotonic() < deadline:
+            with self.backend.database.read() as db:
+                images = db.execute(self._missing().order_by(Image.draw).limit(SHARD_ROWS)).all()
+            if not images:
+                return
+            self._embed_shard(images, total, deadline)
+
+    def vectors(self, image_ids: Sequence[UUID]) -> Vectors:
+        """(len(image_ids), width), embedding first whichever are missing."""
+        while len(places := self._places(image_ids)) < len(image_ids):
+            missing = [image_id for image_id in image_ids if image_id not in places]
+            total = self.embedded + len(missing)
+            for chunk in chunks(missing, SHARD_ROWS):
+                with self.backend.database.read() as db:
+                    images = db.execute(select(Image.id, Image.storage_id).where(Image.id.in_(chunk))).all()
+                self._embed_shard(images, total, deadline=float("inf"))
+        ordered = [places[image_id] for image_id in image_ids]
+        return load_vectors(self.backend.objects, self.encoder.space, ordered, self.encoder.width)
+
+    def _missing(self) -> Select[UUID, UUID]:
+        done = exists().where(Embedding.image_id == Image.id, Embedding.space == self.encoder.space)
+        return select(Image.id, Image.storage_id).where(in_play(self.project), ~done)
+
+    def _places(self, image_ids: Sequence[UUID]) -> dict[UUID, Place]:
+        query = select(Embedding.image_id, Embedding.shard, Embedding.row).where(
+            Embedding.space == self.encoder.space
+        )
+        with self.backend.database.read() as db:
+            return {
+                image_id: (shard, row)
+                for chunk in chunks(image_ids, 2000)
+                for image_id, shard, row in db.execute(query.where(Embedding.image_id.in_(chunk)))
+            }
+
+    def _embed_shard(self, images: Sequence[tuple[UUID, UUID]], total: int, deadline: float) -> None:
+        parts = []
+        with ThreadPoolExecutor(4) as fetchers:
+            for chunk in chunks(images, _IMAGES_PER_REPORT):
+                done = min(self.embedded / max(total, 1), 1)
+                self.attempt.report(
+                    _SHARE_OF_PROGRESS * done, f"Embedding images: {self.embedded:,} of {total:,}"
+                )
+                keys = [preview_key(storage_id) for _, storage_id in chunk]
+                parts.append(embed_previews(self.encoder, list(fetchers.map(self.backend.objects.get, keys))))
+                self.embedded += len(chunk)
+                if time.monotonic() > deadline:
+                    break
+        vectors = np.concatenate(parts)
+        images = images[: len(vectors)]
+        shard = save_shard(self.backend.objects, self.encoder.space, vectors)
+        with self.attempt.write() as (db, _):
+            # An image that was edited meanwhile has new objects, and is embedded again later.
+            current = set(
+                db.scalars(select(Image.storage_id).where(Image.id.in_([each for each, _ in images])))
+            )
+            rows = [
+                {"image_id": image_id, "space": self.encoder.space, "shard": shard, "row": row}
+                for row, (image_id, storage_id) in enumerate(images)
+                if storage_id in current
+            ]
+            insert_new(db, Embedding, rows)

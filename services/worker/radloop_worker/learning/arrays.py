@@ -1,0 +1,12 @@
+"""The arrays that `learning` works on."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Grey = NDArray[np.uint8]  # (rows, columns)
+Vectors = NDArray[np.float16]  # (images, width)
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int64]
+Labels = NDArray[np.int8]  # (images, findings), of the four codes below
+
+PRESENT, ABSENT, UNCERTAIN, NOT_READ = 1, 0, -1, -2

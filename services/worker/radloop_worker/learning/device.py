@@ -1,0 +1,25 @@
+"""The one place that chooses hardware and number format."""
+
+import torch
+
+from radloop_worker.learning.errors import LearningError
+
+
+def choose_device(wanted: str = "auto") -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if wanted == "auto":
+        wanted = next(name for name, there in available.items() if there)
+    if not available[wanted]:
+        raise LearningError(
+            f"The device {wanted!r} was asked for, but this machine has none that PyTorch can use."
+        )
+    return torch.device(wanted)
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 only where the hardware has it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return torch.bfloat16
+    return torch.float32

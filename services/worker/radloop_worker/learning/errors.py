@@ -1,0 +1,2 @@
+class LearningError(Exception):
+    """A failure with a message that tells the user what to do."""

@@ -1,0 +1,1 @@
+"""The domain: everything the API, the worker and the scheduler have in common."""

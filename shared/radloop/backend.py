@@ -1,0 +1,29 @@
+"""A process's connections to the database, the object store and the broker."""
+
+from functools import cached_property
+
+from radloop.database.engine import Database
+from radloop.jobs.broker import Broker
+from radloop.keys import Keys
+from radloop.objects.store import ObjectStore, open_store
+from radloop.settings import Settings
+
+
+class Backend:
+    """Each part is made at first use: workers, for one, never load the secret key."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings)
+
+    @cached_property
+    def objects(self) -> ObjectStore:
+        return open_store(self.settings)
+
+    @cached_property
+    def broker(self) -> Broker:
+        return Broker(self.settings)
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys.load(self.settings)

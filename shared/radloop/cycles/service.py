@@ -1,0 +1,52 @@
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
+
+from radloop.audit.log import record
+from radloop.cycles.schemas import CycleOut, NewCycle, Trigger
+from radloop.errors import Conflict, NotFound
+from radloop.jobs import lifecycle
+from radloop.jobs.broker import Broker
+from radloop.jobs.orm import Job
+from radloop.jobs.schemas import JobKind, JobQueue, JobState
+from radloop.projects.members import require_member
+from radloop.projects.orm import Project
+from radloop.users.orm import User
+
+
+def cycles_of(project_id: int) -> Select[Job]:
+    """Newest first."""
+    return select(Job).where(Job.project_id == project_id, Job.kind == JobKind.CYCLE).order_by(Job.id.desc())
+
+
+def start_cycle(
+    db: Session, broker: Broker, project: Project, new: NewCycle, trigger: Trigger, *, by: User | None
+) -> Job:
+    """`project` is locked. Asking again for a cycle that has not begun returns that cycle."""
+    params = new.model_dump(mode="json") | {"trigger": trigger.value}
+    for waiting in db.scalars(cycles_of(project.id).where(Job.state == JobState.QUEUED)):
+        if waiting.params == params:
+            return waiting
+    job = lifecycle.submit(db, broker, project.id, JobKind.CYCLE, JobQueue.FAST, params)
+    if by:
+        record(db, by, "cycle.start", project_id=project.id, subject=job.id, recipe=new.recipe)
+    return job
+
+
+def get_cycle(db: Session, cycle_id: int, user: User) -> Job:
+    job = db.get(Job, cycle_id)
+    if job is None or job.kind is not JobKind.CYCLE:
+        raise NotFound(f"There is no cycle {cycle_id}.")
+    require_member(db, job.project_id, user)
+    return job
+
+
+def cancel_cycle(db: Session, job: Job, *, by: User) -> None:
+    if lifecycle.cancel(db, job.id):
+        record(db, by, "cycle.cancel", project_id=job.project_id, subject=job.id)
+    elif job.state is not JobState.CANCELLED:
+        raise Conflict("The cycle has already ended.")
+
+
+def describe(job: Job) -> CycleOut:
+    columns = {name: getattr(job, name) for name in CycleOut.model_fields if name not in job.params}
+    return CycleOut.model_validate(job.params | columns)

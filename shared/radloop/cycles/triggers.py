@@ -1,0 +1,76 @@
+"""When the scheduler starts a cycle."""
+
+from datetime import datetime, timedelta
+from itertools import takewhile
+
+from cronsim import CronSim
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from radloop.backend import Backend
+from radloop.cycles.schemas import NewCycle, Trigger
+from radloop.cycles.service import cycles_of, start_cycle
+from radloop.database.base import utcnow
+from radloop.jobs.orm import Job
+from radloop.jobs.schemas import ACTIVE, JobQueue, JobState
+from radloop.projects.lock import lock_project
+from radloop.projects.orm import Project
+from radloop.queue.orm import Task
+from radloop.queue.schemas import TaskState
+
+SETTLE = timedelta(seconds=2)  # after an upload, in case more follows
+LONGEST_WAIT = timedelta(seconds=60)  # for a stream of uploads that never settles
+IDLE = timedelta(minutes=2)  # after the last read, before less than a batch is learnt from
+BACK_OFF = timedelta(seconds=15)  # after a cycle that failed; doubles with each further one
+
+
+def start_due_cycles(backend: Backend) -> list[Job]:
+    with backend.database.read() as db:
+        candidates = [
+            project.id for project in db.scalars(select(Project)).all() if due(db, project, utcnow())
+        ]
+    started = []
+    for project_id in candidates:
+        with backend.database.write() as db:
+            # Asked again under the lock, so that two schedulers never start the same cycle.
+            project = lock_project(db, project_id)
+            if trigger := due(db, project, utcnow()):
+                started.append(start_cycle(db, backend.broker, project, NewCycle(), trigger, by=None))
+    return started
+
+
+def due(db: Session, project: Project, now: datetime) -> Trigger | None:
+    settings = project.settings
+    if not settings.automatic_cycles:
+        return None
+    recent = db.scalars(cycles_of(project.id).where(Job.queue == JobQueue.FAST).limit(6)).all()
+    if any(cycle.state in ACTIVE for cycle in recent):
+        return None
+    last_ended = (recent[0].finished_at if recent else None) or project.created_at
+    setbacks = len(list(takewhile(lambda cycle: cycle.state is not JobState.SUCCEEDED, recent)))
+    if setbacks and now - last_ended < BACK_OFF * 2 ** (setbacks - 1):
+        return None
+
+    if project.unseen_reads >= settings.batch_size:
+        return Trigger.READS
+    if project.unseen_changes and (now - project.changed_at >= SETTLE or now - last_ended >= LONGEST_WAIT):
+        return Trigger.NEW_DATA
+    if project.unseen_reads:
+        # Without new reads a cycle would only queue what a random batch gives anyway.
+        low, quiet = settings.batch_size // 4, now - project.read_at
+        if (project.unseen_reads >= low or quiet >= SETTLE) and _open_tasks(db, project) <= low:
+            return Trigger.LOW_QUEUE
+        if quiet >= IDLE:
+            return Trigger.READS
+    if recent and settings.timetable:
+        fires_at = next(CronSim(settings.timetable, recent[0].created_at), None)
+        if fires_at and fires_at <= now:
+            return Trigger.TIMETABLE
+    return None
+
+
+def _open_tasks(db: Session, project: Project) -> int:
+    return (
+        db.scalar(select(func.count()).where(Task.project_id == project.id, Task.state == TaskState.OPEN))
+        or 0
+    )

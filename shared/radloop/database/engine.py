@@ -1,0 +1,81 @@
+"""Transactions. A `write()` block commits when it ends, so a reply sent after it is durable."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import islice
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, Connection, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from radloop.database import tables
+from radloop.database.base import Base
+from radloop.settings import Settings
+
+T = TypeVar("T")
+
+
+class Database:
+    metadata = tables.metadata
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.database_url:
+            url = make_url(settings.database_url.get_secret_value())
+        else:
+            url = URL.create("sqlite", database=str(settings.data_dir / "radloop.db"))
+        if url.drivername in ("postgres", "postgresql"):
+            url = url.set(drivername="postgresql+psycopg2")
+        embedded = url.get_backend_name() == "sqlite"
+        # Parameters can hold users' text, which must stay out of error logs.
+        self.engine = create_engine(
+            url, hide_parameters=True, pool_pre_ping=not embedded, pool_size=10, max_overflow=20
+        )
+        self._writer = self.engine.execution_options(begin="BEGIN IMMEDIATE")
+        # SQLite waits for its single writer by sleeping; a lock hands over between threads at once.
+        self._turn: AbstractContextManager[Any] = threading.Lock() if embedded else nullcontext()
+        if embedded:
+            event.listen(self.engine, "connect", _configure_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+
+    def read(self) -> Session:
+        return Session(self.engine)
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """Keep these short and never nest them: SQLite has one writer."""
+        with self._turn, Session(self._writer, expire_on_commit=False) as db, db.begin():
+            yield db
+        for action in db.info.get("after_commit", []):
+            action()
+
+
+def after_commit(db: Session, action: Callable[[], object]) -> None:
+    db.info.setdefault("after_commit", []).append(action)
+
+
+def insert_new(db: Session, table: type[Base], rows: list[dict[str, Any]]) -> None:
+    """Insert the rows that are not there yet."""
+    if rows:
+        dialect = sqlite if db.get_bind().dialect.name == "sqlite" else postgresql
+        db.connection().execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+
+
+def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    """Batches that keep transactions short and `IN` lists within both databases' limits."""
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None  # transactions are begun by `_begin_sqlite`
+    for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A writer takes the lock up front: upgrading a read transaction fails at once if another has written.
+    connection.exec_driver_sql(connection.get_execution_options().get("begin", "BEGIN"))

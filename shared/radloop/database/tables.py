@@ -1,0 +1,33 @@
+"""Imports every table, so that the metadata is complete wherever a database is opened."""
+
+from radloop.audit import orm as audit
+from radloop.database.base import Base
+from radloop.embeddings import orm as embeddings
+from radloop.images import orm as images
+from radloop.instance import orm as instance
+from radloop.jobs import orm as jobs
+from radloop.labels import orm as labels
+from radloop.masks import orm as masks
+from radloop.models import orm as models
+from radloop.patients import orm as patients
+from radloop.projects import orm as projects
+from radloop.queue import orm as queue
+from radloop.users import orm as users
+
+__all__ = [
+    "audit",
+    "embeddings",
+    "images",
+    "instance",
+    "jobs",
+    "labels",
+    "masks",
+    "metadata",
+    "models",
+    "patients",
+    "projects",
+    "queue",
+    "users",
+]
+
+metadata = Base.metadata

@@ -1,0 +1,1 @@
+"""Each image's vector under each encoder, in immutable fp16 shards."""

@@ -1,0 +1,17 @@
+from uuid import UUID
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column
+
+from radloop.database.base import Base
+
+
+class Embedding(Base):
+    """Where an image's vector is. `space` names the encoder's weights, preprocessing and projection."""
+
+    __tablename__ = "embeddings"
+
+    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
+    space: Mapped[str] = mapped_column(primary_key=True)
+    shard: Mapped[UUID]
+    row: Mapped[int]

@@ -1,0 +1,29 @@
+"""Errors whose message is meant for the user. The API turns each into a problem reply."""
+
+
+class RadloopError(Exception):
+    status = 500
+
+
+class NotSignedIn(RadloopError):
+    status = 401
+
+
+class Forbidden(RadloopError):
+    status = 403
+
+
+class NotFound(RadloopError):
+    status = 404
+
+
+class Conflict(RadloopError):
+    status = 409
+
+
+class Invalid(RadloopError):
+    status = 422
+
+
+class Unavailable(RadloopError):
+    status = 503

@@ -1,0 +1,1 @@
+"""Labels, reads and images on their way out."""

@@ -1,0 +1,193 @@
+"""The one way in: decode, de-identify, store, record. A verdict is given only after the commit."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from uuid import UUID, uuid4
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from radloop.audit.log import record
+from radloop.backend import Backend
+from radloop.errors import Invalid
+from radloop.images import storage
+from radloop.images.orm import Image
+from radloop.images.schemas import FileResult, ImageStatus, SourceOut, Verdict
+from radloop.images.sources import remember_names, remember_sources
+from radloop.images.uploads import Upload, refusal, unpack
+from radloop.imaging.decode import Decoded, SourceIds, decode
+from radloop.imaging.errors import Unreadable
+from radloop.patients.identity import identify
+from radloop.patients.ids import real_patient_id
+from radloop.patients.orm import Patient
+from radloop.patients.schemas import Split
+from radloop.projects.lock import lock_project
+from radloop.projects.orm import Project
+from radloop.projects.schemas import Modality
+from radloop.users.orm import User
+
+# Shared by all requests, which bounds how many decoded images are in memory at once.
+_decoders = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)), thread_name_prefix="decode")
+_FILES_PER_COMMIT = 32
+_BYTES_PER_COMMIT = 256 * 2**20
+
+
+@dataclass
+class _Arrival:
+    upload: Upload
+    source: SourceIds
+    row: Image
+    stored: bool
+
+
+def ingest(
+    backend: Backend, project: Project, uploads: Iterable[Upload], *, by: User | None
+) -> list[FileResult]:
+    """A verdict for each file, in order. One bad file never stops the others."""
+    if project.modality is Modality.CT:
+        raise Invalid("This version cannot import CT volumes.")
+    results: list[FileResult] = []
+    for group in _groups(unpack(uploads)):
+        prepared = list(_decoders.map(lambda item: _prepare(backend, project, item), group))
+        for item, result in zip(group, _commit(backend, project, prepared, by), strict=True):
+            while result is None:  # its SOP Instance UID belongs to other pixels
+                [result] = _commit(backend, project, [_prepare(backend, project, item, own_uid=True)], by)
+            results.append(result)
+    return results
+
+
+def _groups(items: Iterator[Upload | FileResult]) -> Iterator[list[Upload | FileResult]]:
+    group: list[Upload | FileResult] = []
+    for item in items:
+        group.append(item)
+        size = sum(len(each.data) for each in group if isinstance(each, Upload))
+        if len(group) >= _FILES_PER_COMMIT or size >= _BYTES_PER_COMMIT:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _prepare(
+    backend: Backend, project: Project, upload: Upload | FileResult, *, own_uid: bool = False
+) -> _Arrival | FileResult:
+    if isinstance(upload, FileResult):
+        return upload
+    try:
+        decoded = decode(upload.name, upload.data, backend.keys)
+        if own_uid:
+            decoded.header.SOPInstanceUID = f"2.25.{uuid4().int}"
+        row = _new_row(project, decoded)
+        with backend.database.read() as db:
+            known = _twin(db, row) is not None
+        if not known:
+            row.storage_id = storage.save(backend.objects, decoded.file(), decoded.picture)
+    except Unreadable as error:
+        return refusal(upload.name, error)
+    return _Arrival(upload, decoded.source, row, stored=not known)
+
+
+def _new_row(project: Project, decoded: Decoded) -> Image:
+    height, width = decoded.values.shape[:2]
+    return Image(
+        id=uuid4(),
+        project_id=project.id,
+        pixel_digest=decoded.digest,
+        media_type=decoded.media_type,
+        width=width,
+        height=height,
+        spacing=decoded.spacing,
+        modality=decoded.text("Modality"),
+        view=decoded.text("ViewPosition"),
+        body_part=decoded.text("BodyPartExamined"),
+        synthetic=decoded.text("SyntheticData") == "YES",
+        patient_pseudonym=str(decoded.header.PatientID),
+        study_uid=str(decoded.header.StudyInstanceUID),
+        series_uid=str(decoded.header.SeriesInstanceUID),
+        sop_uid=str(decoded.header.SOPInstanceUID),
+        status=ImageStatus.HELD if decoded.hold_reason else ImageStatus.READY,
+        status_reason=decoded.hold_reason,
+    )
+
+
+def _commit(
+    backend: Backend, project: Project, prepared: list[_Arrival | FileResult], by: User | None
+) -> list[FileResult | None]:
+    results: list[FileResult | None] = []
+    names: list[tuple[UUID, str]] = []
+    sources: list[tuple[UUID, SourceOut]] = []
+    unused: list[UUID] = []
+    with backend.database.write() as db:
+        project = lock_project(db, project.id)
+        for arrival in prepared:
+            if isinstance(arrival, FileResult):
+                results.append(arrival)
+                continue
+            result = _record(db, backend, project, arrival)
+            results.append(result)
+            if arrival.stored and (result is None or result.status is Verdict.DUPLICATE):
+                unused.append(arrival.row.storage_id)
+            if result and (image_id := result.image_id):
+                upload = arrival.upload
+                names += [(image_id, upload.name), (image_id, arrival.source.sop_uid)]
+                ids = {field: value for field, value in asdict(arrival.source).items() if value}
+                sources.append((image_id, SourceOut(file=upload.name, **ids)))
+                if named := real_patient_id(upload.patient):
+                    sources.append((image_id, SourceOut(patient_id=named)))
+        db.flush()
+        remember_names(db, backend.keys, project.id, names)
+        remember_sources(db, backend.keys, sources)
+        if added := sum(r is not None and r.status in (Verdict.ACCEPTED, Verdict.HELD) for r in results):
+            project.note_change()
+            record(db, by, "images.import", project_id=project.id, images=added)
+    for storage_id in unused:
+        storage.remove(backend.objects, storage_id)
+    return results
+
+
+def _record(db: Session, backend: Backend, project: Project, arrival: _Arrival) -> FileResult | None:
+    row, name = arrival.row, arrival.upload.name
+    named, digests = _patient_keys(backend, arrival)
+    if twin := _twin(db, row):
+        reason = "The same pixels are already in the project."
+        if twin.status is not ImageStatus.READY:
+            reason += f" That image is {twin.status}."
+        if digests and not twin.synthetic:
+            _, retired = identify(db, project.id, digests, named=named, also=[twin.patient_id])
+            reason += _retirement(retired)
+        return FileResult(file=name, status=Verdict.DUPLICATE, image_id=twin.id, reason=reason)
+    if db.scalar(select(Image.id).where(Image.project_id == project.id, Image.sop_uid == row.sop_uid)):
+        return None
+    retired = []
+    if row.synthetic:  # never an evaluation image, whichever patient it names
+        patient = Patient(project_id=project.id, named=False, split=Split.TRAIN, split_fixed=True)
+        db.add(patient)
+        db.flush()
+    else:
+        patient, retired = identify(db, project.id, digests, named=named)
+    row.patient_id = patient.id
+    db.add(row)
+    verdict = Verdict.HELD if row.status is ImageStatus.HELD else Verdict.ACCEPTED
+    reason = ((row.status_reason or "") + _retirement(retired)).strip()
+    return FileResult(file=name, status=verdict, image_id=row.id, reason=reason or None)
+
+
+def _patient_keys(backend: Backend, arrival: _Arrival) -> tuple[bool, list[bytes]]:
+    """Whether the patient is named, and the keys that they go by. One study is one patient."""
+    source, keys = arrival.source, backend.keys
+    ids = ((source.patient_id, source.issuer), (real_patient_id(arrival.upload.patient), ""))
+    named = [keys.patient(patient_id, issuer) for patient_id, issuer in ids if patient_id]
+    by_study = [keys.digest("study", source.study_uid)] if source.study_uid and not source.patient_id else []
+    return bool(named), named + by_study
+
+
+def _twin(db: Session, row: Image) -> Image | None:
+    return db.scalar(
+        select(Image).where(Image.project_id == row.project_id, Image.pixel_digest == row.pixel_digest)
+    )
+
+
+def _retirement(retired: list[UUID]) -> str:
+    return f" It joins patients across splits; evaluation images retired: {len(retired)}." if retired else ""

@@ -1,0 +1,89 @@
+import random
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, and_, or_, true
+from sqlalchemy.orm import Mapped, mapped_column
+
+from radloop.database.base import Base, utcnow
+from radloop.images.schemas import ImageStatus
+from radloop.projects.orm import Project
+
+
+class Image(Base):
+    """The thing that is read and labelled: a radiograph, or a whole volume of `frames` slices."""
+
+    __tablename__ = "images"
+    __table_args__ = (
+        UniqueConstraint("project_id", "pixel_digest"),
+        UniqueConstraint("project_id", "sop_uid"),
+        Index(None, "project_id", "draw"),
+        Index(None, "project_id", "study_uid"),
+    )
+
+    # Random: a serial number would tell a reader which folder, and so which class, an image came from.
+    id: Mapped[UUID] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    patient_id: Mapped[int] = mapped_column(ForeignKey("patients.id"), index=True)
+    # Of the pixels as they arrived, so that an image stays a duplicate after it is edited or discarded.
+    pixel_digest: Mapped[bytes]
+    # Names the stored objects. An edit writes new objects and then changes this.
+    storage_id: Mapped[UUID]
+    media_type: Mapped[str]
+    width: Mapped[int]
+    height: Mapped[int]
+    frames: Mapped[int] = mapped_column(default=1)
+    spacing: Mapped[list[Any] | None]
+    modality: Mapped[str | None]
+    view: Mapped[str | None]
+    body_part: Mapped[str | None]
+    synthetic: Mapped[bool] = mapped_column(default=False)
+
+    # Pseudonyms, as they stand in the stored file.
+    patient_pseudonym: Mapped[str]
+    study_uid: Mapped[str]
+    series_uid: Mapped[str]
+    sop_uid: Mapped[str]
+
+    status: Mapped[ImageStatus]
+    status_reason: Mapped[str | None]
+    # Was used for evaluation before its patient turned out to be in another split. Serves neither now.
+    retired: Mapped[bool] = mapped_column(default=False)
+    # Its place in a random order, so that a random draw is an index scan.
+    draw: Mapped[float] = mapped_column(default=random.random)
+    created_at: Mapped[datetime] = mapped_column(default=utcnow)
+
+
+class ImageName(Base):
+    """A keyed hash of one way in which a table might name the image."""
+
+    __tablename__ = "image_names"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
+    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
+
+
+class SourceLink(Base):
+    """The only place where source names and ids are kept, encrypted."""
+
+    __tablename__ = "source_links"
+
+    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
+    sealed: Mapped[bytes]
+
+
+def eligible(project: Project) -> ColumnElement[bool]:
+    """An image that does not state its view or body part gets the benefit of the doubt."""
+    settings = project.settings
+    filters = ((Image.view, settings.views), (Image.body_part, settings.body_parts))
+    return and_(true(), *(or_(column.is_(None), column.in_(codes)) for column, codes in filters if codes))
+
+
+def in_play(project: Project) -> ColumnElement[bool]:
+    """The images that may be queued, trained on or evaluated on."""
+    return and_(
+        Image.project_id == project.id, Image.status == ImageStatus.READY, ~Image.retired, eligible(project)
+    )

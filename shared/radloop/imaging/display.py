@@ -1,0 +1,115 @@
+"""From stored DICOM values to what a radiologist sees: modality LUT, then VOI, then one inversion."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.dataset import Dataset
+from pydicom.multival import MultiValue
+from pydicom.pixels import apply_color_lut
+
+from radloop.imaging.picture import Picture
+
+Floats = NDArray[np.float64]
+_TAIL = 0.5  # per cent of the pixels that a percentile window lets saturate at each end
+
+
+def dicom_picture(dataset: Dataset, values: NDArray[Any]) -> Picture:
+    """`dataset` is in the stored form, so its lookup tables are little endian."""
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        return Picture.from_samples(np.ascontiguousarray(apply_color_lut(values, dataset)[..., :3]))
+    if values.ndim == 3:
+        return Picture.from_samples(values.view(f"u{values.itemsize}"))
+    # The arithmetic is done once for each possible value instead of once for each pixel.
+    low, high = int(values.min()), int(values.max())
+    if high - low < 2**16:
+        stored = np.arange(low, high + 1, dtype=np.float64)
+        index = (values - values.dtype.type(low)).view(f"u{values.itemsize}")
+    else:
+        stored, index = np.unique(values.astype(np.float64), return_inverse=True)
+    step = max(1, int(np.sqrt(index.size / 250_000)))
+    sample = index[::step, ::step].ravel()
+    for padding in numbers(dataset, "PixelPaddingValue"):
+        sample = inside if (inside := sample[stored[sample] != padding]).size else sample
+
+    tones, black, white = _voi(dataset, _modality(dataset, stored), sample)
+    # The photometric interpretation alone decides: Presentation LUT Shape only repeats it, or is wrong.
+    if dataset.PhotometricInterpretation == "MONOCHROME1":
+        tones, black, white = -tones, -white, -black
+    origin, span = tones.min(), np.ptp(tones)
+    scale = 1.0 if span == 0 or (span < 2**16 and (tones % 1 == 0).all()) else 65535 / span
+    levels = np.rint((tones - origin) * scale).astype(np.uint16)
+    return Picture(levels[index], float((black - origin) * scale), float((white - origin) * scale))
+
+
+def numbers(dataset: Dataset, keyword: str) -> list[float]:
+    """The finite numbers in an attribute, however many it has."""
+    value = dataset.get(keyword)
+    items = value if isinstance(value, MultiValue | list) else [value]
+    return [float(item) for item in items if isinstance(item, int | float) and np.isfinite(float(item))]
+
+
+def frame_attributes(dataset: Dataset, sequence: str) -> Dataset:
+    """Enhanced objects keep in a functional group what classic ones keep at the top level."""
+    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
+        for group in dataset.get(groups) or []:
+            for item in group.get(sequence) or []:
+                return Dataset(item)
+    return dataset
+
+
+def _modality(dataset: Dataset, stored: Floats) -> Floats:
+    source = frame_attributes(dataset, "PixelValueTransformationSequence")
+    for first, table in _tables(source, "ModalityLUTSequence", stored):
+        return _look_up(stored, first, table)
+    slope, intercept = numbers(source, "RescaleSlope"), numbers(source, "RescaleIntercept")
+    return stored * (slope[0] if slope and slope[0] else 1) + (intercept[0] if intercept else 0)
+
+
+def _voi(dataset: Dataset, values: Floats, sample: NDArray[Any]) -> tuple[Floats, float, float]:
+    """The first of the file's transforms that shows something; else a percentile window."""
+    for tones, black, white in _offered(frame_attributes(dataset, "FrameVOILUTSequence"), values):
+        if white > black:
+            darkest, brightest = np.clip(np.percentile(tones[sample], [_TAIL, 100 - _TAIL]), black, white)
+            margin = (white - black) / 255
+            if brightest > black + margin and darkest < white - margin:
+                return tones, black, white
+    black, white = np.percentile(values[sample], [_TAIL, 100 - _TAIL])
+    if white <= black:
+        black, white = values.min(), values.max()
+    return values, black, white if white > black else black + 1
+
+
+def _offered(source: Dataset, values: Floats) -> Iterator[tuple[Floats, float, float]]:
+    """Each VOI transform of PS3.3 C.11.2, as tones and the two tones that are black and white."""
+    for first, table in _tables(source, "VOILUTSequence", values):
+        # By the bits that the table uses, since some declare 16 and fill 12.
+        yield _look_up(values, first, table), 0, (1 << int(table.max()).bit_length()) - 1
+    function = source.get("VOILUTFunction")
+    for centre, width in zip(numbers(source, "WindowCenter"), numbers(source, "WindowWidth"), strict=False):
+        if function == "SIGMOID" and width > 0:
+            yield (1 + np.tanh(2 * (values - centre) / width)) / 2, 0, 1
+        elif function == "LINEAR_EXACT":
+            yield values, centre - width / 2, centre + width / 2
+        else:
+            yield values, centre - width / 2, centre + width / 2 - 1
+
+
+def _tables(source: Dataset, sequence: str, inputs: Floats) -> Iterator[tuple[float, Floats]]:
+    """Each lookup table, with the input value that its first entry maps."""
+    for item in source.get(sequence) or []:
+        descriptor, data = numbers(item, "LUTDescriptor"), item.get("LUTData")
+        if len(descriptor) != 3 or not data:
+            continue
+        entries, first = int(descriptor[0]) % 2**16 or 2**16, descriptor[1]
+        if first >= 2**15 and first > inputs.max():  # a negative number, written as unsigned
+            first -= 2**16
+        if isinstance(data, bytes):
+            data = np.frombuffer(data, "<u2" if len(data) >= 2 * entries else "u1")
+        yield first, np.atleast_1d(np.asarray(data, np.float64))[:entries] % 2**16
+
+
+def _look_up(values: Floats, first: float, table: Floats) -> Floats:
+    looked_up: Floats = table[np.clip(np.rint(values - first), 0, len(table) - 1).astype(np.intp)]
+    return looked_up

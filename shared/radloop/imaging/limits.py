@@ -1,0 +1,18 @@
+"""Bounds on input, checked before anything large is allocated."""
+
+from radloop.imaging.errors import Unreadable
+
+MAX_PIXELS = 64_000_000
+MAX_SIDE = 20_000
+MAX_FILE_BYTES = 512 * 2**20
+MAX_SEQUENCE_DEPTH = 32
+
+
+def check_size(width: int, height: int) -> None:
+    if width < 1 or height < 1:
+        raise Unreadable("The image has no width or no height.")
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise Unreadable(
+            f"The image is too large: {width:,} x {height:,} pixels, over the limit of "
+            f"{MAX_PIXELS:,} in all and {MAX_SIDE:,} a side."
+        )

@@ -1,0 +1,78 @@
+"""A decoded image, ready to be shown or embedded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import imagecodecs
+import numpy as np
+from numpy.typing import NDArray
+
+PREVIEW_SIDE = 512
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`levels` is (rows, columns) uint16 at full depth, and larger is always brighter.
+
+    `black` and `white` are the levels that the first view shows as such. `colour` is
+    (rows, columns, 3) uint8, and only there when the image really has colour.
+    """
+
+    levels: NDArray[np.uint16]
+    black: float
+    white: float
+    colour: NDArray[np.uint8] | None = None
+
+    @classmethod
+    def from_samples(cls, samples: NDArray[Any]) -> "Picture":
+        """From 8- or 16-bit grey or RGB that comes with no display instructions."""
+        grey = cv2.cvtColor(samples, cv2.COLOR_RGB2GRAY) if samples.ndim == 3 else samples
+        black, white = (0, 255) if samples.dtype == np.uint8 else _deep_range(grey)
+        colour = None
+        if samples.ndim == 3 and has_colour(samples):
+            colour = _window(samples, black, white)
+        return cls(grey.astype(np.uint16), black, white, colour)
+
+    def grey(self) -> NDArray[np.uint8]:
+        """The first view, in 8 bits."""
+        return _window(self.levels, self.black, self.white)
+
+    def rendered_png(self) -> bytes:
+        return encode_png(self.grey() if self.colour is None else self.colour)
+
+    def preview_png(self) -> bytes:
+        """The first view, shrunk. Every encoder sees this, in training and in prediction."""
+        grey = self.grey()
+        if (scale := PREVIEW_SIDE / max(grey.shape)) < 1:
+            height, width = (max(1, round(side * scale)) for side in grey.shape)
+            return encode_png(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA))
+        return encode_png(grey)
+
+
+def has_colour(rgb: NDArray[Any]) -> bool:
+    return bool((rgb[..., 1:] != rgb[..., :1]).any())
+
+
+def encode_png(samples: NDArray[Any]) -> bytes:
+    """Pixels and nothing else. OpenCV's default settings favour speed."""
+    ordered = cv2.cvtColor(samples, cv2.COLOR_RGB2BGR) if samples.ndim == 3 else samples
+    return cv2.imencode(".png", ordered)[1].tobytes()
+
+
+def decode_png(png: bytes) -> NDArray[Any]:
+    """For PNGs that radloop wrote."""
+    return imagecodecs.png_decode(png)
+
+
+def _window(levels: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:
+    ramp = (np.arange(int(levels.max()) + 1) - black) * (255 / (white - black))
+    shown: NDArray[np.uint8] = np.clip(np.rint(ramp), 0, 255).astype(np.uint8)[levels]
+    return shown
+
+
+def _deep_range(grey: NDArray[Any]) -> tuple[int, int]:
+    """The bits in use if the values fill most of them, else the values' own range. Neither clips."""
+    low, high = int(grey.min()), int(grey.max())
+    top = (1 << max(high.bit_length(), 1)) - 1
+    return (0, top) if high == low or high - low >= 0.75 * top else (low, high)

@@ -1,0 +1,1 @@
+"""The installation as a whole: bringing its storage up to date and checking its key."""

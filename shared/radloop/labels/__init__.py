@@ -1,0 +1,1 @@
+"""Reads, the labels derived from them, and label tables in and out."""

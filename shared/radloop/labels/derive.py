@@ -1,0 +1,74 @@
+"""An image's label, from its reads: adjudication wins, then the readers, then the latest table."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from uuid import UUID
+
+from sqlalchemy import delete, insert, select
+from sqlalchemy.orm import Session
+
+from radloop.labels.orm import Label, Read
+from radloop.labels.schemas import Answer, Source
+from radloop.projects.orm import Project
+
+Answers = dict[str, str]
+
+
+def derive(reads: Sequence[Read], *, multiclass: bool) -> Answers:
+    """`reads` are oldest first. Each finding takes the best source that answered it."""
+    readers = latest_by_reader(reads).values()
+    layers = [read.answers for read in reads if read.source is Source.TABLE]
+    if readers:
+        layers.append(_consensus([read.answers for read in readers], multiclass=multiclass))
+    layers += [read.answers for read in reads if read.source is Source.ADJUDICATION][-1:]
+    if multiclass:  # mixing sources could leave two classes present
+        return dict(layers[-1]) if layers else {}
+    return {finding: answer for layer in layers for finding, answer in layer.items()}
+
+
+def latest_by_reader(reads: Iterable[Read]) -> dict[int, Read]:
+    return {read.user_id: read for read in reads if read.source is Source.READER}
+
+
+def reads_of(db: Session, image_ids: Collection[UUID]) -> dict[UUID, list[Read]]:
+    reads = defaultdict(list)
+    for read in db.scalars(select(Read).where(Read.image_id.in_(image_ids)).order_by(Read.id)):
+        reads[read.image_id].append(read)
+    return reads
+
+
+def refresh_labels(db: Session, project: Project, image_ids: Collection[UUID]) -> None:
+    rows = [
+        {
+            "image_id": image_id,
+            "project_id": project.id,
+            "answers": derive(reads, multiclass=project.multiclass),
+            "source": min((read.source for read in reads), key=list(Source).index),
+        }
+        for image_id, reads in reads_of(db, image_ids).items()
+    ]
+    if rows:
+        db.execute(delete(Label).where(Label.image_id.in_(image_ids)))
+        db.execute(insert(Label), rows)
+
+
+def _consensus(opinions: list[Answers], *, multiclass: bool) -> Answers:
+    """The answer of more than half of those who gave one; otherwise uncertain."""
+    votes: dict[str, Counter[str]] = defaultdict(Counter)
+    for opinion in opinions:
+        for finding, answer in opinion.items():
+            votes[finding][answer] += 1
+    agreed = {}
+    for finding, tally in votes.items():
+        [(answer, count)] = tally.most_common(1)
+        agreed[finding] = answer if 2 * count > tally.total() else Answer.UNCERTAIN
+    if multiclass:
+        backed = [finding for finding, tally in votes.items() if 2 * tally[Answer.PRESENT] > len(opinions)]
+        if backed:
+            return dict.fromkeys(votes, Answer.ABSENT) | {backed[0]: Answer.PRESENT}
+        # No class has a majority, so each one that somebody considered stays open.
+        return {
+            f: Answer.ABSENT if set(tally) == {Answer.ABSENT} else Answer.UNCERTAIN
+            for f, tally in votes.items()
+        }
+    return agreed

@@ -1,0 +1,52 @@
+from enum import StrEnum
+from uuid import UUID
+
+from pydantic import Field
+
+from radloop.schema import Reply, Request
+
+
+class Answer(StrEnum):
+    """A finding that was not read has no answer at all."""
+
+    PRESENT = "present"
+    ABSENT = "absent"
+    UNCERTAIN = "uncertain"
+
+
+CODES: dict[str, int] = {Answer.PRESENT: 1, Answer.ABSENT: 0, Answer.UNCERTAIN: -1}
+
+
+class Source(StrEnum):
+    ADJUDICATION = "adjudication"
+    READER = "reader"
+    TABLE = "table"
+
+
+class ReadIn(Request):
+    findings: dict[str, Answer] = Field(
+        min_length=1,
+        description="A finding that is left out counts as not read. "
+        "In a multi-class project it is enough to name the class that is present.",
+    )
+
+
+class ReadOut(Reply):
+    task_id: UUID
+    revision: int = Field(description="1 for the first answer; it rises each time the answer changes.")
+    findings: dict[str, Answer]
+
+
+class RowProblem(Reply):
+    row: int = Field(description="As a spreadsheet numbers it.")
+    file: str | None = None
+    reason: str
+
+
+class TableResult(Reply):
+    imported: int = Field(0, description="Images that the table labels.")
+    changed: int = Field(0, description="Those of them for which it said something new.")
+    patients_set: int = Field(0, description="Images that the table names a patient for.")
+    retired: list[UUID] = Field([], description="Evaluation images whose patient turned out to span splits.")
+    ignored_columns: list[str] = Field([], description="Columns that say nothing radloop uses.")
+    problems: list[RowProblem] = Field([], description="What was not imported, and why.")

@@ -1,0 +1,1 @@
+"""Lung masks that users supply for their images."""

@@ -1,0 +1,101 @@
+import re
+from collections.abc import Iterable
+from uuid import UUID
+
+import cv2
+import numpy as np
+from sqlalchemy.orm import Session
+
+from radloop.audit.log import record
+from radloop.backend import Backend
+from radloop.errors import NotFound
+from radloop.images.names import Miss
+from radloop.images.orm import Image
+from radloop.images.schemas import FileResult, ImageStatus, Verdict
+from radloop.images.sources import find_images
+from radloop.images.uploads import Upload, refusal, unpack
+from radloop.imaging.decode import decode
+from radloop.imaging.errors import Unreadable
+from radloop.imaging.picture import encode_png
+from radloop.masks.orm import Mask
+from radloop.projects.lock import lock_project
+from radloop.projects.orm import Project
+from radloop.users.orm import User
+
+_MASK_SUFFIX = re.compile(r"[-_. ](lung[-_ ]?)?(masks?|seg)(?=\.\w+$)", re.IGNORECASE)
+_MOST_REGIONS = 8
+_ASPECT_TOLERANCE = 0.02
+
+
+def import_masks(backend: Backend, project: Project, uploads: list[Upload], *, by: User) -> list[FileResult]:
+    """Each mask goes to the image with its name, with or without a `_mask` ending, and replaces any other."""
+    names = [item.name for item in unpack(uploads) if isinstance(item, Upload)]
+    with backend.database.read() as db:
+        matches = _match(db, backend, project, names)
+    results = []
+    for item in unpack(uploads):
+        try:
+            results.append(_import(backend, item, matches[item.name]) if isinstance(item, Upload) else item)
+        except Unreadable as error:
+            results.append(refusal(item.name if isinstance(item, Upload) else item.file, error))
+    with backend.database.write() as db:
+        record(
+            db,
+            by,
+            "masks.import",
+            project_id=project.id,
+            masks=sum(r.status is Verdict.ACCEPTED for r in results),
+        )
+    return results
+
+
+def load_mask(db: Session, image: Image) -> bytes:
+    if mask := db.get(Mask, image.id):
+        return mask.png
+    raise NotFound("This image has no lung mask.")
+
+
+def _match(db: Session, backend: Backend, project: Project, names: Iterable[str]) -> dict[str, UUID | Miss]:
+    plain = {name: _MASK_SUFFIX.sub("", name) for name in names}
+    matches = find_images(db, backend.keys, project.id, plain.values())
+    return {name: matches[plain[name]] for name in plain}
+
+
+def _import(backend: Backend, upload: Upload, match: UUID | Miss) -> FileResult:
+    levels = decode(upload.name, upload.data, backend.keys).picture.levels
+    if isinstance(match, Miss):
+        raise Unreadable(match.value)
+    with backend.database.read() as db:
+        image = db.get_one(Image, match)
+    if image.status is ImageStatus.DISCARDED:
+        raise Unreadable("Its image was discarded.")
+    png = encode_png(_binary(levels, image))
+    with backend.database.write() as db:
+        lock_project(db, image.project_id)
+        unchanged = (old := db.get(Mask, image.id)) is not None and old.png == png
+        db.merge(Mask(image_id=image.id, png=png))
+    return FileResult(
+        file=upload.name, status=Verdict.DUPLICATE if unchanged else Verdict.ACCEPTED, image_id=image.id
+    )
+
+
+def _binary(levels: np.typing.NDArray[np.uint16], image: Image) -> np.typing.NDArray[np.uint8]:
+    height, width = levels.shape
+    if abs(width / height / (image.width / image.height) - 1) > _ASPECT_TOLERANCE:
+        raise Unreadable(
+            f"The mask is {width} x {height}, which is not the shape of its {image.width} x {image.height} image."
+        )
+    counts = np.bincount(levels.ravel())
+    top = len(counts) - 1
+    if top == 0:
+        raise Unreadable("The mask is empty.")
+    if np.count_nonzero(counts) <= _MOST_REGIONS:  # such as 1 for the left lung and 2 for the right
+        inside = levels > 0
+    elif counts[top // 8 : top - top // 8].sum() < 0.1 * levels.size:  # soft or JPEG edges
+        inside = levels > top / 2
+    else:
+        raise Unreadable("It has many shades of grey, so it looks like an image and not a mask.")
+    resized = cv2.resize(
+        inside.astype(np.uint8) * 255, (image.width, image.height), interpolation=cv2.INTER_LINEAR
+    )
+    return (resized >= 128).astype(np.uint8) * 255

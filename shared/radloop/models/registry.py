@@ -1,0 +1,54 @@
+import hashlib
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from radloop.errors import NotFound, Unavailable
+from radloop.models.orm import ModelVersion
+from radloop.models.schemas import ModelOut
+from radloop.objects.store import ObjectStore
+from radloop.projects.orm import Project
+
+
+def list_versions(db: Session, project_id: int) -> list[ModelVersion]:
+    """Oldest first."""
+    return list(
+        db.scalars(
+            select(ModelVersion).where(ModelVersion.project_id == project_id).order_by(ModelVersion.version)
+        )
+    )
+
+
+def get_version(db: Session, project_id: int, version: int) -> ModelVersion:
+    if model := db.get(ModelVersion, (project_id, version)):
+        return model
+    raise NotFound(f"There is no model version {version}.")
+
+
+def save_file(objects: ObjectStore, data: bytes) -> str:
+    """Stored under its own checksum, so that no later write can replace it."""
+    sha256 = hashlib.sha256(data).hexdigest()
+    objects.put(_key(sha256), data)
+    return sha256
+
+
+def load_file(objects: ObjectStore, sha256: str) -> bytes:
+    data = objects.get(_key(sha256))
+    if hashlib.sha256(data).hexdigest() != sha256:
+        raise Unavailable(f"The stored model {_key(sha256)} does not match its checksum.")
+    return data
+
+
+def describe(project: Project, model: ModelVersion) -> ModelOut:
+    columns = {name: getattr(model, name) for name in ModelOut.model_fields if name != "serving"}
+    by_key = model.metrics["findings"]
+    by_name = {finding.name: by_key[finding.key] for finding in project.findings if finding.key in by_key}
+    extra = {
+        "serving": model.version == project.serving_version,
+        "metrics": model.metrics | {"findings": by_name},
+    }
+    return ModelOut.model_validate(columns | extra)
+
+
+def _key(sha256: str) -> str:
+    return f"models/{sha256}.safetensors"

@@ -1,0 +1,49 @@
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from radloop.errors import NotFound, Unavailable
+from radloop.files import sync_folder, write_durably
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def prepare(self) -> None:
+        self._make(self._root)
+
+    def check(self) -> None:
+        if not self._root.is_dir():
+            raise Unavailable("The object folder is missing.")
+
+    def put(self, key: str, data: bytes) -> None:
+        path = self._root / key
+        try:
+            self._make(path.parent)
+            write_durably(path, data)
+        except OSError as error:
+            raise Unavailable(f"The object folder cannot be written: {error.strerror}.") from error
+
+    def get(self, key: str) -> bytes:
+        try:
+            return (self._root / key).read_bytes()
+        except FileNotFoundError:
+            raise NotFound(f"The stored object {key} is missing.") from None
+
+    def delete(self, key: str) -> None:
+        (self._root / key).unlink(missing_ok=True)
+
+    def list(self, folder: str) -> Iterator[tuple[str, datetime]]:
+        for path in (self._root / folder).rglob("*"):
+            with suppress(FileNotFoundError):  # deleted while we were listing
+                if path.is_file():
+                    written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+                    yield path.relative_to(self._root).as_posix(), written
+
+    def _make(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make(folder.parent)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            sync_folder(folder.parent)

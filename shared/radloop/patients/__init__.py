@@ -1,0 +1,1 @@
+"""Patients, known only by pseudonym, and the split that each belongs to."""

@@ -1,0 +1,23 @@
+from radloop.schema import fold
+
+_PLACEHOLDERS = {
+    "",
+    "-",
+    "?",
+    "n/a",
+    "#n/a",
+    "na",
+    "nan",
+    "none",
+    "null",
+    "unknown",
+    "anon",
+    "anonymous",
+    "anonymized",
+    "anonymised",
+}
+
+
+def real_patient_id(text: str) -> str:
+    """`text`, or nothing if it only stands for a missing id. All the "unknown"s are not one patient."""
+    return "" if fold(text) in _PLACEHOLDERS else text.strip()

@@ -1,0 +1,1 @@
+"""Scoring images that are not part of a project, and keeping nothing of them."""

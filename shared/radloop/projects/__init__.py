@@ -1,0 +1,1 @@
+"""Projects, their findings and their members."""

@@ -1,0 +1,77 @@
+import secrets
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid4
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from radloop.database.base import Base, utcnow
+from radloop.projects.schemas import Modality, ProjectSettings, TaskType
+
+
+class Finding(Base):
+    """Reads and models refer to a finding by id, so that its name is free to change."""
+
+    __tablename__ = "findings"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
+    name: Mapped[str]
+
+    @property
+    def key(self) -> str:
+        """The id as it appears in JSON columns."""
+        return str(self.id)
+
+
+class Project(Base):
+    __tablename__ = "projects"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    uid: Mapped[UUID] = mapped_column(default=uuid4, unique=True)
+    name: Mapped[str]
+    folded_name: Mapped[str] = mapped_column(unique=True)
+    modality: Mapped[Modality]
+    task: Mapped[TaskType]
+    stored_settings: Mapped[dict[str, Any]] = mapped_column("settings")
+    seed: Mapped[int] = mapped_column(default=lambda: secrets.randbits(31))
+    created_at: Mapped[datetime] = mapped_column(default=utcnow)
+    serving_version: Mapped[int | None]
+    curve: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
+
+    # What no cycle has seen yet. The scheduler reads these instead of counting rows.
+    unseen_changes: Mapped[int] = mapped_column(default=0)
+    unseen_reads: Mapped[int] = mapped_column(default=0)
+    changed_at: Mapped[datetime] = mapped_column(default=utcnow)
+    read_at: Mapped[datetime] = mapped_column(default=utcnow)
+
+    findings: Mapped[list[Finding]] = relationship(order_by=Finding.id, lazy="selectin")
+
+    @property
+    def settings(self) -> ProjectSettings:
+        return ProjectSettings.model_construct(**self.stored_settings)
+
+    @property
+    def finding_names(self) -> list[str]:
+        return [finding.name for finding in self.findings]
+
+    @property
+    def multiclass(self) -> bool:
+        return self.task is TaskType.MULTICLASS
+
+    def note_change(self) -> None:
+        """Images, tables or settings changed, so a cycle is due."""
+        self.unseen_changes += 1
+        self.changed_at = utcnow()
+
+    def note_read(self) -> None:
+        self.unseen_reads += 1
+        self.read_at = utcnow()
+
+
+class Member(Base):
+    __tablename__ = "members"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)

@@ -1,0 +1,164 @@
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, Any, Self
+from uuid import UUID
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, AliasChoices, Field, field_validator, model_validator
+
+from radloop.schema import Name, Reply, Request, fold
+
+
+class Modality(StrEnum):
+    RADIOGRAPH = "radiograph"
+    CT = "ct"
+
+
+class TaskType(StrEnum):
+    MULTILABEL = "multilabel"
+    MULTICLASS = "multiclass"
+
+
+class Preset(StrEnum):
+    NIH = "nih-14"
+    VETERINARY = "veterinary-cardiomegaly"
+    TUBERCULOSIS = "tuberculosis-types"
+
+
+def fold_finding(name: str) -> str:
+    """`Pleural_Thickening` and `pleural thickening` are one finding."""
+    return fold(name.replace("_", " ").replace("-", " "))
+
+
+EXPORT_COLUMNS = ("image_id", "split", "synthetic")
+
+
+def _usable_in_tables(name: str) -> str:
+    if "|" in name:
+        raise ValueError("must not contain '|', which separates findings in tables")
+    if not fold_finding(name) or fold_finding(name) in map(fold_finding, EXPORT_COLUMNS):
+        raise ValueError(f"{name!r} cannot name a finding, since exports could not tell its column apart")
+    return name
+
+
+FindingName = Annotated[Name, AfterValidator(_usable_in_tables)]
+Code = Annotated[Name, AfterValidator(str.upper)]
+
+
+class ProjectSettings(Request):
+    batch_size: int = Field(50, ge=1, le=10_000, description="Tasks that a cycle puts in the queue.")
+    evaluation_share: float = Field(0.2, ge=0, le=0.8, description="Share of a batch kept for evaluation.")
+    automatic_cycles: bool = Field(True, description="Whether the scheduler starts cycles.")
+    timetable: str | None = Field("0 2 * * *", max_length=100, description="A cron expression, in UTC.")
+    encoder: str = Field(
+        "vit_small_patch14_dinov2.lvd142m",
+        pattern=r"^[\w.-]{1,100}$",
+        description="The name of a pretrained timm model.",
+    )
+    encoder_pixels: int = Field(224, ge=64, le=512, description="Side of the square that the encoder sees.")
+    views: list[Code] = Field([], max_length=50, description="Eligible DICOM views; empty admits all.")
+    body_parts: list[Code] = Field([], max_length=50, description="Eligible body parts; empty admits all.")
+
+    @field_validator("timetable")
+    @classmethod
+    def _is_cron(cls, expression: str | None) -> str | None:
+        if expression is not None:
+            try:
+                next(CronSim(expression, datetime.now(UTC)))
+            except (CronSimError, StopIteration) as error:
+                raise ValueError(f"is not a cron expression that ever fires ({error})") from None
+        return expression
+
+
+PRESETS: dict[Preset, dict[str, Any]] = {
+    Preset.NIH: {
+        "modality": Modality.RADIOGRAPH,
+        "task": TaskType.MULTILABEL,
+        "findings": [
+            *("Atelectasis", "Cardiomegaly", "Effusion", "Infiltration", "Mass", "Nodule", "Pneumonia"),
+            *(
+                "Pneumothorax",
+                "Consolidation",
+                "Edema",
+                "Emphysema",
+                "Fibrosis",
+                "Pleural_Thickening",
+                "Hernia",
+            ),
+        ],
+        "settings": {"views": ["PA", "AP"], "body_parts": ["CHEST", "THORAX"]},
+    },
+    Preset.VETERINARY: {
+        "modality": Modality.RADIOGRAPH,
+        "task": TaskType.MULTICLASS,
+        "findings": ["Normal", "Cardiomegaly"],
+    },
+    Preset.TUBERCULOSIS: {
+        "modality": Modality.CT,
+        "task": TaskType.MULTICLASS,
+        "findings": ["Infiltrative", "Focal", "Tuberculoma", "Miliary", "Fibro-cavernous"],
+    },
+}
+
+
+class NewProject(Request):
+    name: Name
+    preset: Preset | None = Field(None, description="Fills in whichever of the other fields are left out.")
+    modality: Modality = Modality.RADIOGRAPH
+    task: TaskType = TaskType.MULTILABEL
+    findings: list[FindingName] = Field([], max_length=200)
+    settings: ProjectSettings = Field(default_factory=ProjectSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("preset") not in list(Preset):
+            return given
+        preset = PRESETS[given["preset"]]
+        merged = preset | given
+        if isinstance(given.get("settings"), dict):
+            merged["settings"] = preset.get("settings", {}) | given["settings"]
+        return merged
+
+    @model_validator(mode="after")
+    def _check_findings(self) -> Self:
+        if len({fold_finding(name) for name in self.findings}) < len(self.findings):
+            raise ValueError("two findings have the same name")
+        if not self.findings:
+            raise ValueError("give `findings` or a `preset`")
+        if self.task is TaskType.MULTICLASS and len(self.findings) < 2:
+            raise ValueError("a multi-class project needs at least two findings")
+        return self
+
+
+class ProjectOut(Reply):
+    id: int
+    uid: UUID = Field(description="Unlike `id`, unique across servers.")
+    name: str
+    modality: Modality
+    task: TaskType
+    findings: list[str] = Field(validation_alias=AliasChoices("finding_names", "findings"))
+    settings: ProjectSettings
+
+
+class FindingCount(Reply):
+    present: int = 0
+    absent: int = 0
+    uncertain: int = 0
+
+
+class ProjectStatus(Reply):
+    images: int
+    images_by_status: dict[str, int]
+    images_ineligible: int
+    images_without_patient: int
+    images_retired: int
+    patients: int
+    labelled: int
+    labelled_by_split: dict[str, int]
+    findings: dict[str, FindingCount]
+    reads: int
+    tasks_open: int
+    tasks_held: int
+    serving_model: int | None
+    notes: list[str] = Field(description="What someone who runs the project should know.")

@@ -1,0 +1,52 @@
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from radloop.audit.log import record
+from radloop.errors import Conflict, NotFound
+from radloop.projects.orm import Finding, Member, Project
+from radloop.projects.schemas import NewProject, ProjectSettings
+from radloop.queue.batches import drop_unservable_tasks
+from radloop.schema import fold
+from radloop.users.orm import User
+from radloop.users.schemas import Role
+
+
+def create_project(db: Session, new: NewProject, *, by: User) -> Project:
+    if db.scalar(select(Project.id).where(Project.folded_name == fold(new.name))):
+        raise Conflict(f"There is already a project named {new.name!r}.")
+    project = Project(
+        name=new.name,
+        folded_name=fold(new.name),
+        modality=new.modality,
+        task=new.task,
+        stored_settings=new.settings.model_dump(),
+        findings=[Finding(name=name) for name in new.findings],
+    )
+    db.add(project)
+    db.flush()
+    db.add(Member(project_id=project.id, user_id=by.id))
+    record(db, by, "project.create", project_id=project.id)
+    return project
+
+
+def get_project(db: Session, project_id: int) -> Project:
+    if project := db.get(Project, project_id):
+        return project
+    raise NotFound(f"There is no project {project_id}.")
+
+
+def list_projects(db: Session, user: User) -> list[Project]:
+    """Admins see that every project exists, so that they can manage its members."""
+    query = select(Project).order_by(Project.id)
+    if user.role is not Role.ADMIN:
+        query = query.join(Member).where(Member.user_id == user.id)
+    return list(db.scalars(query))
+
+
+def change_settings(db: Session, project: Project, change: ProjectSettings, *, by: User) -> None:
+    """Only the fields that were given change."""
+    given = change.model_dump(exclude_unset=True)
+    project.stored_settings = project.stored_settings | given
+    project.note_change()
+    drop_unservable_tasks(db, project)
+    record(db, by, "project.change", project_id=project.id, settings=given)

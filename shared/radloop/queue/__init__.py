@@ -1,0 +1,1 @@
+"""The reading queue: a ranked table of tasks, leased to one reader at a time."""

@@ -1,0 +1,147 @@
+"""Filling the queue: training picks, with evaluation images mixed in unmarked."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, Select, and_, delete, exists, func, insert, select, update
+from sqlalchemy.orm import Session, aliased
+
+from radloop.database.engine import chunks
+from radloop.images.orm import Image, in_play
+from radloop.labels.orm import Label
+from radloop.patients.orm import Patient
+from radloop.patients.schemas import Split
+from radloop.projects.orm import Project
+from radloop.queue.orm import Lease, Task
+from radloop.queue.schemas import PickReason, TaskState
+
+SYNTHETIC_SHARE = 0.2
+_LIVE = (TaskState.OPEN, TaskState.HELD)
+
+
+@dataclass(frozen=True)
+class Pick:
+    image_id: UUID
+    reason: PickReason
+    probability: float | None = None
+    scores: dict[str, float] | None = None
+
+
+def unlabelled(project: Project, split: Split) -> Select[UUID]:
+    no_label = ~exists().where(Label.image_id == Image.id)
+    return select(Image.id).join(Patient).where(in_play(project), Patient.split == split, no_label)
+
+
+def add_batch(
+    db: Session, project: Project, size: int, ranked: Sequence[Pick] = (), cycle_id: int | None = None
+) -> int:
+    """Queue up to `size` images, `ranked` first and random ones after. Returns how many there were."""
+    share = project.settings.evaluation_share
+    training = _training_picks(db, project, size, ranked)
+    wanted = max(_round_fairly(size * share), size - len(training)) if share else 0
+    evaluation = _evaluation_picks(db, project, wanted)
+    real = training[: size - len(evaluation)]
+    # Synthetic images take at most their share while real ones remain, and any room left after.
+    room = max(int(size * SYNTHETIC_SHARE), size - len(real) - len(evaluation))
+    synthetic = _draw(
+        db, _unqueued(project, Split.TRAIN).where(Image.synthetic), min(room, size - len(evaluation))
+    )
+    real = real[: size - len(evaluation) - len(synthetic)]
+    picks = _interleave(real, evaluation, [Pick(image_id, PickReason.RANDOM) for image_id in synthetic])
+    if picks:
+        waiting = select(func.max(Task.position)).where(
+            Task.project_id == project.id, Task.state == TaskState.OPEN
+        )
+        rows = [
+            vars(pick) | {"project_id": project.id, "cycle_id": cycle_id, "position": position}
+            for position, pick in enumerate(picks, (db.scalar(waiting) or 0) + 1)
+        ]
+        db.execute(insert(Task), rows)
+    return len(picks)
+
+
+def replace_queue(db: Session, project: Project, size: int, ranked: Sequence[Pick], cycle_id: int) -> int:
+    """A fresh ranking replaces the tasks that nobody has been given yet."""
+    db.execute(
+        delete(Task).where(Task.project_id == project.id, Task.state == TaskState.OPEN, ~_ever_leased())
+    )
+    return add_batch(db, project, size, ranked, cycle_id)
+
+
+def drop_waiting_tasks(db: Session, images: Select[UUID] | Sequence[UUID]) -> None:
+    """Take these images out of the queue. Whoever holds one may still finish it."""
+    _drop(db, and_(Task.image_id.in_(images), Task.state == TaskState.OPEN))
+
+
+def drop_unservable_tasks(db: Session, project: Project) -> None:
+    """Withdraw every task whose image is no longer in play, even from its holder."""
+    servable = exists().where(Image.id == Task.image_id, in_play(project))
+    _drop(db, and_(Task.project_id == project.id, Task.state.in_(_LIVE), ~servable))
+
+
+def _drop(db: Session, which: ColumnElement[bool]) -> None:
+    db.execute(delete(Task).where(which, ~_ever_leased()))
+    db.execute(
+        update(Task).where(which).values(state=TaskState.WITHDRAWN, holder_id=None, lease_expires_at=None)
+    )
+
+
+def _ever_leased() -> ColumnElement[bool]:
+    return exists().where(Lease.task_id == Task.id)
+
+
+def _unqueued(project: Project, split: Split) -> Select[UUID]:
+    task = aliased(Task)
+    return unlabelled(project, split).where(~exists().where(task.image_id == Image.id, task.state.in_(_LIVE)))
+
+
+def _draw(db: Session, images: Select[UUID], count: int) -> list[UUID]:
+    return list(db.scalars(images.order_by(Image.draw).limit(count))) if count > 0 else []
+
+
+def _training_picks(db: Session, project: Project, size: int, ranked: Sequence[Pick]) -> list[Pick]:
+    pool = _unqueued(project, Split.TRAIN).where(~Image.synthetic)
+    # Readers and tables went on while the ranking was made.
+    free = {
+        image_id
+        for chunk in chunks(ranked)
+        for image_id in db.scalars(pool.where(Image.id.in_([p.image_id for p in chunk])))
+    }
+    picks = [pick for pick in ranked if pick.image_id in free]
+    if len(picks) < size:
+        picks += [
+            Pick(each, PickReason.RANDOM) for each in _draw(db, pool, size + len(picks)) if each not in free
+        ]
+    return picks[:size]
+
+
+def _evaluation_picks(db: Session, project: Project, count: int) -> list[Pick]:
+    """Uniform draws, half from each split: validation is the smaller, but live decisions wait on it."""
+    if not count:
+        return []
+    pools = [_unqueued(project, split) for split in (Split.VALIDATION, Split.TEST)]
+    sizes = [db.scalar(pool.with_only_columns(func.count(Image.id))) or 0 for pool in pools]
+    validation = min(sizes[0], max(_round_fairly(count / 2), count - sizes[1]))
+    counts = (validation, min(sizes[1], count - validation))
+    return _interleave(
+        *(
+            [Pick(image_id, PickReason.EVALUATION, drawn / size) for image_id in _draw(db, pool, drawn)]
+            for pool, size, drawn in zip(pools, sizes, counts, strict=True)
+        )
+    )
+
+
+def _interleave(*kinds: list[Pick]) -> list[Pick]:
+    """Spread each kind evenly, in its own order, with jitter so that a reader cannot count places."""
+    placed: list[tuple[float, Any]] = [
+        ((place + random.random()) / len(kind), pick) for kind in kinds for place, pick in enumerate(kind)
+    ]
+    return [pick for _, pick in sorted(placed, key=lambda pair: pair[0])]
+
+
+def _round_fairly(number: float) -> int:
+    """Up or down at random, so that small batches get their share on average."""
+    return int(round(number, 6) + random.random())

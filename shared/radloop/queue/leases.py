@@ -1,0 +1,126 @@
+"""Giving tasks to readers, and taking them back."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from sqlalchemy import exists, select, update
+from sqlalchemy.orm import Session
+
+from radloop.audit.log import record
+from radloop.database.base import utcnow
+from radloop.database.engine import Database
+from radloop.errors import Forbidden, NotFound
+from radloop.images.orm import Image
+from radloop.images.schemas import ImageStatus
+from radloop.labels.orm import Label, Read
+from radloop.labels.schemas import Source
+from radloop.patients.orm import Patient
+from radloop.projects.lock import lock_project
+from radloop.projects.members import require_member
+from radloop.projects.orm import Project
+from radloop.queue.batches import add_batch, drop_unservable_tasks
+from radloop.queue.orm import Lease, Task
+from radloop.queue.schemas import SkipReason, TaskOut, TaskState
+from radloop.users.orm import User
+
+
+def next_task(
+    db: Session, project_id: int, reader: User, *, seconds: float, prefetch: bool = False
+) -> TaskOut | None:
+    """The task that the reader holds, else a new one. With `prefetch`, the one after that."""
+    project = lock_project(db, project_id)
+    held = list(
+        db.scalars(
+            select(Task)
+            .join(Lease, (Lease.task_id == Task.id) & (Lease.user_id == reader.id))
+            .where(Task.project_id == project.id, Task.state == TaskState.HELD, Task.holder_id == reader.id)
+            .order_by(Lease.leased_at)
+        )
+    )
+    place = 1 if prefetch and held else 0
+    if place == len(held) and (claimed := _claim(db, project, reader)):
+        held.append(claimed)
+    expires_at = utcnow() + timedelta(seconds=seconds)
+    for task in held:
+        task.lease_expires_at = expires_at
+    if place == len(held):
+        return None
+    task = held[place]
+    synthetic = db.get_one(Image, task.image_id).synthetic
+    return TaskOut(task_id=task.id, image_id=task.image_id, synthetic=synthetic, lease_expires_at=expires_at)
+
+
+def leased_task(db: Session, task_id: UUID, reader: User) -> tuple[Project, Task]:
+    """A task that was at some time given to `reader`, with its project locked."""
+    project_id = db.scalar(select(Task.project_id).where(Task.id == task_id))
+    if project_id is None:
+        raise NotFound(f"There is no task {task_id}.")
+    require_member(db, project_id, reader)
+    if db.get(Lease, (task_id, reader.id)) is None:
+        raise Forbidden("This task was not given to you.")
+    return lock_project(db, project_id), db.get_one(Task, task_id)
+
+
+def close_task(task: Task, state: TaskState) -> None:
+    task.state, task.holder_id, task.lease_expires_at = state, None, None
+
+
+def skip_task(db: Session, task_id: UUID, reason: SkipReason, *, by: User) -> None:
+    """The image leaves the queue for everyone, until an engineer puts it back."""
+    project, task = leased_task(db, task_id, by)
+    lease = db.get_one(Lease, (task_id, by.id))
+    if lease.skipped is reason:
+        return
+    lease.skipped = reason
+    image = db.get_one(Image, task.image_id)
+    # A hold outranks an exclusion: it also hides the image.
+    if image.status is ImageStatus.READY or (
+        image.status is ImageStatus.EXCLUDED and reason is SkipReason.VISIBLE_IDENTIFIER
+    ):
+        image.status = ImageStatus.HELD if reason is SkipReason.VISIBLE_IDENTIFIER else ImageStatus.EXCLUDED
+        image.status_reason = f"A reader reported: {reason.replace('_', ' ')}."
+    drop_unservable_tasks(db, project)
+    record(db, by, "task.skip", project_id=project.id, subject=image.id, reason=reason)
+
+
+def return_expired(database: Database) -> int:
+    """Put tasks whose lease ran out back in the queue, at the place they had."""
+    expired = (Task.state == TaskState.HELD) & (Task.lease_expires_at < utcnow())
+    with database.read() as db:
+        project_ids = set(db.scalars(select(Task.project_id).where(expired)))
+    returned = 0
+    for project_id in project_ids:
+        with database.write() as db:
+            lock_project(db, project_id)
+            release = update(Task).where(expired, Task.project_id == project_id)
+            release = release.values(holder_id=None, lease_expires_at=None)
+            labelled_meanwhile = exists().where(Label.image_id == Task.image_id, Label.source == Source.TABLE)
+            db.execute(release.where(labelled_meanwhile).values(state=TaskState.WITHDRAWN))
+            returned += len(db.scalars(release.values(state=TaskState.OPEN).returning(Task.id)).all())
+    return returned
+
+
+def _claim(db: Session, project: Project, reader: User) -> Task | None:
+    first = (
+        select(Task)
+        .where(Task.project_id == project.id, Task.state == TaskState.OPEN)
+        .where(
+            ~exists().where(
+                Read.image_id == Task.image_id, Read.user_id == reader.id, Read.task_id.is_not(None)
+            )
+        )
+        .order_by(Task.position)
+        .limit(1)
+    )
+    task = db.scalar(first)
+    # Readers never wait for a cycle: with nothing ranked, they get a random batch.
+    if task is None and add_batch(db, project, project.settings.batch_size):
+        task = db.scalar(first)
+    if task is None:
+        return None
+    task.state, task.holder_id = TaskState.HELD, reader.id
+    db.merge(Lease(task_id=task.id, user_id=reader.id, image_id=task.image_id, leased_at=utcnow()))
+    patient = select(Image.patient_id).where(Image.id == task.image_id).scalar_subquery()
+    first_use = update(Patient).where(Patient.id == patient, ~Patient.split_fixed).values(split_fixed=True)
+    db.execute(first_use, execution_options={"synchronize_session": False})
+    return task

@@ -1,0 +1,48 @@
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid4
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from radloop.database.base import Base, utcnow
+from radloop.queue.schemas import PickReason, SkipReason, TaskState
+
+
+class Task(Base):
+    """One wanted read. An image that is to be read twice has two tasks."""
+
+    __tablename__ = "tasks"
+    __table_args__ = (
+        Index(None, "project_id", "state", "position"),
+        Index(None, "state", "lease_expires_at"),
+    )
+
+    # Random, so that it gives away neither rank nor batch.
+    id: Mapped[UUID] = mapped_column(primary_key=True, default=uuid4)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), index=True)
+    cycle_id: Mapped[int | None]
+    position: Mapped[int]
+    reason: Mapped[PickReason]
+    # For an evaluation image, its chance of being in the draw that took it.
+    probability: Mapped[float | None]
+    # The model's epistemic and aleatoric uncertainty when it was picked.
+    scores: Mapped[dict[str, Any] | None]
+    state: Mapped[TaskState] = mapped_column(default=TaskState.OPEN)
+    holder_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    lease_expires_at: Mapped[datetime | None]
+    created_at: Mapped[datetime] = mapped_column(default=utcnow)
+
+
+class Lease(Base):
+    """That a task was given to a reader. It outlives the hold: a late answer is still theirs to give."""
+
+    __tablename__ = "leases"
+    __table_args__ = (Index(None, "image_id", "user_id"),)
+
+    task_id: Mapped[UUID] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
+    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"))
+    leased_at: Mapped[datetime] = mapped_column(default=utcnow)
+    skipped: Mapped[SkipReason | None]

@@ -1,0 +1,78 @@
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from radloop.schema import Name, Reply, Request
+
+
+class Role(StrEnum):
+    READER = "reader"
+    ENGINEER = "engineer"
+    ADMIN = "admin"
+
+
+class TokenKind(StrEnum):
+    API = "api"
+    SESSION = "session"
+    LINK = "link"
+
+
+def _fits_a_path(name: str) -> str:
+    if "/" in name or not name.strip("."):
+        raise ValueError("must not contain a slash, or be only dots")
+    return name
+
+
+class NewUser(Request):
+    name: Annotated[Name, AfterValidator(_fits_a_path)]
+    role: Role
+    can_reidentify: bool = False
+
+
+class UserChange(Request):
+    role: Role | None = None
+    can_reidentify: bool | None = None
+    disabled: bool | None = None
+
+
+class UserOut(Reply):
+    name: str
+    role: Role
+    can_reidentify: bool
+    disabled: bool
+    has_password: bool
+
+
+class NewToken(Request):
+    label: Name | None = None
+
+
+class TokenOut(Reply):
+    id: int
+    label: str | None
+    created_at: datetime
+
+
+class IssuedToken(TokenOut):
+    token: str = Field(description="Shown once; only its hash is stored.")
+
+
+class SignInLink(Reply):
+    url: str
+    expires_at: datetime
+
+
+class PasswordSignIn(Request):
+    name: Name
+    password: str = Field(max_length=1024)
+
+
+class LinkSignIn(Request):
+    token: str = Field(max_length=200)
+
+
+class PasswordChange(Request):
+    password: str = Field(min_length=12, max_length=1024)
+    current: str = Field("", max_length=1024, description="Needed if the user has a password already.")

@@ -1,0 +1,86 @@
+"""Small files, made without any of radloop's own code."""
+
+import io
+import zipfile
+
+import numpy as np
+from PIL import Image
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+
+_rng = np.random.default_rng(0)
+
+
+def picture_file(array, format="PNG", **options):
+    file = io.BytesIO()
+    (array if isinstance(array, Image.Image) else Image.fromarray(array)).save(file, format, **options)
+    return file.getvalue()
+
+
+def pixels_of(file):
+    return np.asarray(Image.open(io.BytesIO(file)))
+
+
+def noise(shape=(16, 16), top=256, dtype=np.uint8):
+    """Different at each call."""
+    return _rng.integers(top, size=shape).astype(dtype)
+
+
+def noise_png():
+    return picture_file(noise())
+
+
+def asymmetric(rows=48, columns=64):
+    """From 0 to 1, and changed by any flip, turn or inversion."""
+    y, x = np.mgrid[:rows, :columns]
+    values = 0.6 * x / (columns - 1) + 0.25 * y / (rows - 1)
+    values[4:14, 6:12] = 1
+    return values
+
+
+def item(**attributes):
+    dataset = Dataset()
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset
+
+
+def radiograph(values=None, bits=12, **attributes):
+    """A CR dataset with new UIDs."""
+    values = noise(top=4096, dtype=np.uint16) if values is None else values
+    defaults = {
+        "SOPClassUID": uid.ComputedRadiographyImageStorage,
+        "SOPInstanceUID": uid.generate_uid(),
+        "StudyInstanceUID": uid.generate_uid(),
+        "SeriesInstanceUID": uid.generate_uid(),
+        "Modality": "CR",
+        "PatientID": uid.generate_uid()[-12:],
+        "PatientName": "Test^Phantom",
+        "Rows": values.shape[0],
+        "Columns": values.shape[1],
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "BitsAllocated": 8 * values.itemsize,
+        "BitsStored": bits,
+        "HighBit": bits - 1,
+        "PixelRepresentation": int(values.dtype.kind == "i"),
+    }
+    dataset = item(**defaults | attributes)
+    dataset.add_new("PixelData", "OW" if values.itemsize > 1 else "OB", values.tobytes())
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    return dataset
+
+
+def dicom_file(dataset=None, **attributes):
+    file = io.BytesIO()
+    (radiograph(**attributes) if dataset is None else dataset).save_as(file, enforce_file_format=True)
+    return file.getvalue()
+
+
+def zip_file(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return file.getvalue()

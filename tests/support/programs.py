@@ -1,0 +1,127 @@
+"""Other programs that tests start, always on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+import httpx
+import psycopg2
+import pytest
+
+
+def need(*names):
+    """The path of the first of these programs that is installed. Skips without one, or fails in CI."""
+    search = os.pathsep.join(
+        [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    )
+    for name in names:
+        if path := shutil.which(name, path=search):
+            return path
+    missing(names[0])
+    return None
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is not installed")
+
+
+def sample_data(folder):
+    root = os.environ.get("RADLOOP_SAMPLE_DATA")
+    if not root:
+        pytest.skip("RADLOOP_SAMPLE_DATA does not name a folder of real images")
+    return Path(root) / folder
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(check, seconds=60, errors=()):
+    """The first true value that `check` returns."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with suppress(*errors):
+            if value := check():
+                return value
+        assert time.monotonic() < deadline, f"not within {seconds} s"
+        time.sleep(0.05)
+
+
+def wait_for_http(url):
+    with httpx.Client(trust_env=False) as http:
+        eventually(lambda: http.get(url).is_success, errors=[httpx.TransportError])
+
+
+@contextmanager
+def running(command, stop_with=15, **options):
+    process = subprocess.Popen(list(map(str, command)), **{"stdout": subprocess.DEVNULL} | options)
+    try:
+        yield process
+    finally:
+        process.send_signal(stop_with)
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+class Servers:
+    """Postgres, Redis and MinIO. Each call of `settings` gets its own database, queue and bucket."""
+
+    def __init__(self, stack: ExitStack):
+        initdb, redis, minio = Path(need("initdb")).resolve(), need("redis-server"), need("minio")
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.postgres, self.redis, self.s3 = free_port(), free_port(), free_port()
+        self._secret, self._used = uuid4().hex, 0
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder}
+        unprivileged = quiet | ({"user": "nobody"} if os.geteuid() == 0 else {})  # Postgres refuses root
+        if os.geteuid() == 0:
+            shutil.chown(folder, "nobody")
+        environment = {"MINIO_ROOT_USER": "radloop", "MINIO_ROOT_PASSWORD": self._secret, "HOME": str(folder)}
+        environment |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}
+        command = [minio, "server", folder / "s3", "--address", f"127.0.0.1:{self.s3}"]
+        stack.enter_context(running(command, env=environment, **quiet))
+        command = [redis, "--port", self.redis, "--bind", "127.0.0.1", "--save", "", "--databases", 100]
+        stack.enter_context(running(command, **quiet))
+        command = [initdb, "-D", folder / "pg", "-U", "radloop", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        subprocess.run(command, check=True, **unprivileged)
+        command = [
+            initdb.with_name("postgres"),
+            "-D",
+            folder / "pg",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            self.postgres,
+            "-k",
+            "",
+        ]
+        stack.enter_context(running(command, stop_with=2, **unprivileged))
+        wait_for_http(f"http://127.0.0.1:{self.s3}/minio/health/ready")
+
+    def settings(self):
+        self._used += 1
+        name, server = f"radloop{self._used}", f"postgresql://radloop@127.0.0.1:{self.postgres}"
+        connection = eventually(
+            lambda: psycopg2.connect(f"{server}/postgres"), errors=[psycopg2.OperationalError]
+        )
+        connection.autocommit = True
+        connection.cursor().execute(f"CREATE DATABASE {name}")
+        connection.close()
+        return {
+            "database_url": f"{server}/{name}",
+            "broker_url": f"redis://127.0.0.1:{self.redis}/{self._used}",
+            "s3_url": f"http://127.0.0.1:{self.s3}",
+            "s3_bucket": name,
+            "s3_access_key": "radloop",
+            "s3_secret_key": self._secret,
+            "secret_key": self._secret,
+        }

@@ -1,0 +1,148 @@
+"""The API in a thread of the test process. Tests run jobs and the scheduler's duties by hand."""
+
+import csv
+import io
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from uuid import uuid4
+
+import httpx
+import pytest
+import uvicorn
+from sqlalchemy import select
+
+from radloop.backend import Backend
+from radloop.instance.setup import prepare
+from radloop.jobs.orm import Job
+from radloop.jobs.schemas import JobKind, JobState
+from radloop.settings import Settings
+from radloop.users.first_admin import ensure_admin
+from radloop.users.tokens import issue_api_token
+from radloop_api.app import create_app
+from radloop_client import ApiError, Client
+from tests.support.files import noise_png
+from tests.support.programs import eventually, free_port
+
+FINDINGS = ["Effusion", "Mass"]
+ABSENT = dict.fromkeys(FINDINGS, "absent")
+
+
+def unique(stem):
+    return f"{stem}-{uuid4().hex[:8]}"
+
+
+@contextmanager
+def refused(status, match=None):
+    with pytest.raises(ApiError, match=match) as caught:
+        yield
+    assert caught.value.status == status
+
+
+class Tenant:
+    """What tests do through an admin's token, whichever way the server runs."""
+
+    def __init__(self, url, token):
+        self.url, self.token = url, token
+        self.admin = Client(url, token, patience=0)
+
+    def project(self, findings=FINDINGS, task="multilabel", **settings):
+        settings = {"automatic_cycles": False, "encoder_pixels": 112} | settings
+        return self.admin.create_project(
+            unique("project"), findings=findings, task=task, settings=settings
+        ).id
+
+    def user(self, role="reader", project=None, **options):
+        name = self.admin.create_user(unique(role), role, **options).name
+        if project:
+            self.admin.add_member(project, name)
+        return Client(self.url, self.admin.create_token(name).token, patience=0)
+
+    def add_images(self, project, count, patients=True):
+        """Tiny distinct images named 0.png, 1.png, ... Returns their ids."""
+        files = [(f"{n}.png", noise_png()) for n in range(count)]
+        names = [f"patient {n}" for n in range(count)] if patients is True else patients or ()
+        return [result.image_id for result in self.admin.upload_images(project, files, names)]
+
+    def add_table(self, project, *lines, **options):
+        return self.admin.upload_labels(project, ("table.csv", "\n".join(lines).encode()), **options)
+
+    def exported(self, project, format="csv", **options):
+        data = io.BytesIO()
+        self.admin.export(project, data, format, **options)
+        return data.getvalue()
+
+    def labels(self, project):
+        rows = csv.DictReader(io.StringIO(self.exported(project).decode("utf-8-sig")))
+        return {row.pop("image_id"): row for row in rows}
+
+    def anonymous(self):
+        return httpx.Client(base_url=self.url, trust_env=False)
+
+
+def drain(reader, project, answer=lambda task: ABSENT, limit=None):
+    """Read until the queue is empty, and return the tasks."""
+    tasks = []
+    while len(tasks) != limit and (task := reader.next_task(project)):
+        reader.submit_read(task.task_id, answer(task))
+        tasks.append(task)
+    return tasks
+
+
+class Site(Tenant):
+    def __init__(self, **settings):
+        self.backend = Backend(Settings(port=free_port(), **settings))
+        prepare(self.backend, create_key=True)
+        with self.backend.database.write() as db:
+            token = issue_api_token(db, ensure_admin(db), None, by=None).token
+        self.app = create_app(self.backend)
+        config = uvicorn.Config(self.app, port=self.backend.settings.port, log_config=None, access_log=False)
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, daemon=True)
+        self._thread.start()
+        eventually(lambda: self._server.started)
+        super().__init__(self.backend.settings.base_url, token)
+
+    def close(self):
+        self._server.should_exit = True
+        self._thread.join()
+        self.backend.database.engine.dispose()
+
+    def query(self, statement):
+        with self.backend.database.read() as db:
+            return db.execute(statement).all()
+
+    def run(self, job_id):
+        from radloop_worker.jobs.runner import run_job
+
+        run_job(self.backend, job_id)
+
+    def cycle(self, project, **options):
+        started = self.admin.start_cycle(project, **options)
+        self.run(started.id)
+        ended = self.admin.cycle(started.id)
+        assert ended.state == "succeeded", ended.error
+        return ended.result
+
+    def predict(self, project, files):
+        waiting = select(Job.id).where(Job.kind == JobKind.PREDICTION, Job.state == JobState.QUEUED)
+        with ThreadPoolExecutor(1) as pool:
+            reply = pool.submit(self.admin.predict, project, files)
+            eventually(lambda: [self.run(job_id) for (job_id,) in self.query(waiting)] or reply.done())
+            return reply.result()
+
+    def objects(self, *folders):
+        folders = folders or ("images", "previews", "embeddings", "models", "temporary", "exports")
+        return {key for folder in folders for key, _ in self.backend.objects.list(folder)}
+
+    def everything_stored(self):
+        """Every object, every row, and every file in the data folder, as bytes."""
+        parts = [key.encode() + self.backend.objects.get(key) for key in self.objects()]
+        for table in self.backend.database.metadata.sorted_tables:
+            parts += [
+                v if isinstance(v, bytes) else str(v).encode()
+                for row in self.query(select(table))
+                for v in row
+            ]
+        parts += [path.read_bytes() for path in self.backend.settings.data_dir.rglob("*") if path.is_file()]
+        return b"\n".join(parts)
