@@ -9,6 +9,8 @@ import pytest
 from radloop.errors import Unavailable
 from radloop_client import Client
 from radloop_client.cli import main
+from radloop_client.file_map import FileMap
+from radloop_client.watching import watch
 from tests.support.files import dicom_file, noise_png
 from tests.support.site import unique
 
@@ -121,3 +123,34 @@ def test_users_and_settings(site, radloop):
     settings = site.admin.find_project(project).settings
     assert (settings.batch_size, settings.views, settings.timetable) == (7, ["PA", "AP"], None)
     assert "batch_size" in radloop("project", "set", project, "batch_size=0", fails=True)
+
+
+def test_a_watched_folder_waits_for_whole_files_and_outlasts_the_share(site, tmp_path):
+    project, folder, whole = site.admin.find_project(site.project()), tmp_path / "inbox", noise_png()
+    write(folder, {"a.png": whole[:60], "bad.png": b"broken"})
+    rounds = watch(site.admin, project, [folder], FileMap(folder / "map.csv", project.uid), interval=0)
+
+    def next_round():
+        return {result.file: result.status for result in next(rounds)}
+
+    assert next_round() == {}
+    write(folder, {"a.png": whole})
+    assert next_round() == {"inbox/bad.png": "rejected"}
+    assert next_round() == {"inbox/a.png": "accepted"}
+    assert next_round() == {}
+    folder.rename(tmp_path / "away")
+    assert "no file or folder" in next(rounds)
+    (tmp_path / "away").rename(folder)
+    write(folder, {"bad.png": noise_png()})
+    assert (next_round(), next_round()) == ({}, {"inbox/bad.png": "accepted"})
+    assert (folder / "a.png").read_bytes() == whole
+
+
+def test_a_cd_as_a_folder_and_the_review_of_held_images(site, radloop, tmp_path):
+    project = site.project()
+    cd = {"DICOMDIR": b"", "DICOM/IM1": dicom_file(), "DICOM/IM2": dicom_file(BurnedInAnnotation="YES")}
+    write(tmp_path / "cd", cd | {"DICOM/._IM1": b"\0\5", "viewer/logo.png": noise_png(), "viewer.exe": b"MZ"})
+    assert "4 skipped, 1 accepted, 1 held" in radloop("import", project, "cd")
+    assert "1 of 1" in radloop("images", "list", project, "--where", "status=held")
+    assert "changed: 1" in radloop("images", "review", project, "release", "--where", "status=held")
+    assert "is a zip" in radloop("export", project, "--format", "sr", fails=True)

@@ -1,7 +1,7 @@
 """A method for each REST route, with the server's own request and reply types."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
@@ -11,9 +11,11 @@ import httpx
 from pydantic import TypeAdapter
 
 from radloop.audit.schemas import AuditEventOut
+from radloop.boxes.schemas import BoxesResult, Rectangle
 from radloop.cycles.schemas import CycleOut
+from radloop.dicomweb.schemas import PullResult
 from radloop.errors import Invalid, NotFound, RadloopError, Unavailable
-from radloop.images.schemas import FileResult, UploadResults
+from radloop.images.schemas import FileResult, ImagePage, ReviewResult, UploadResults
 from radloop.jobs.schemas import ACTIVE
 from radloop.labels.schemas import ReadOut, TableResult
 from radloop.models.schemas import CurvePoint, ModelOut
@@ -141,6 +143,33 @@ class Client:
     def upload_labels(self, project_id: int, table: File, *, ignore_unknown: bool = False) -> TableResult:
         path, params = f"/projects/{project_id}/labels", {"ignore_unknown": ignore_unknown}
         return self._call(TableResult, "POST", path, files=_parts("file", [table]), params=params)
+
+    def upload_boxes(self, project_id: int, file: File, *, side: int | None = None) -> BoxesResult:
+        path, params = f"/projects/{project_id}/boxes", {"side": side} if side else {}
+        return self._call(BoxesResult, "POST", path, files=_parts("file", [file]), params=params)
+
+    def pull(self, project_id: int, pacs: str, query: Mapping[str, str]) -> Iterator[FileResult]:
+        offset: int | None = 0
+        while offset is not None:
+            body = {"pacs": pacs, "query": dict(query), "offset": offset}
+            page = self._call(PullResult, "POST", f"/projects/{project_id}/pull", json=body)
+            yield from page.results
+            offset = page.next_offset
+
+    def images(self, project_id: int, **query: str | int | bool) -> ImagePage:
+        return self._call(ImagePage, "GET", f"/projects/{project_id}/images", params=query)
+
+    def review(
+        self, project_id: int, action: str, image_ids: Iterable[UUID] = (), **where: str | bool
+    ) -> int:
+        """Act on the images named, or on all that match `where`. Returns how many changed."""
+        body = {"action": action, "image_ids": [str(each) for each in image_ids], "where": where or None}
+        return self._call(ReviewResult, "POST", f"/projects/{project_id}/images/review", json=body).changed
+
+    def black_out(self, image_id: UUID, boxes: Iterable[Sequence[float]]) -> None:
+        """Each box is x, y, width and height, in stored pixels."""
+        body = {"boxes": [dict(zip(Rectangle.model_fields, box, strict=True)) for box in boxes]}
+        self.request("POST", f"/images/{image_id}/black-out", json=body)
 
     def rendered(self, image_id: UUID) -> bytes:
         return self.request("GET", f"/images/{image_id}/rendered").content

@@ -33,6 +33,10 @@ class FileMap:
                         self._rows[row["path"], row["stamp"]].append(row)
         self.rewrite()
 
+    def is_own(self, path: Path) -> bool:
+        """The map may lie in the very folder that is being imported."""
+        return path.name == self.path.name and path.resolve() == self.path.resolve()
+
     def earlier_results(self, file: SourceFile) -> list[FileResult]:
         """Empty unless this very file already went, whole, into this very project under this name."""
         rows = self._rows.get(self._key(file), [])

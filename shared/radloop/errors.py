@@ -25,5 +25,9 @@ class Invalid(RadloopError):
     status = 422
 
 
+class BadGateway(RadloopError):
+    status = 502
+
+
 class Unavailable(RadloopError):
     status = 503

@@ -87,9 +87,9 @@ def test_outsiders_reach_nothing_in_a_project(site, world, role):
 
 def test_readers_reach_only_what_reading_needs(site, world):
     reader, ids = world
-    assert {
-        r for r in routes(site) if call(reader.http, site, r, ids).status_code != 403
-    } - PUBLIC == FOR_READERS
+    reached = {route for route in routes(site) if call(reader.http, site, route, ids).status_code != 403}
+    viewer = {route for route in routes(site) if route.startswith("GET") and "/dicomweb/" in route}
+    assert reached - PUBLIC == FOR_READERS | viewer
 
 
 def test_a_removed_member_loses_access_at_once(site):

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from radloop.errors import RadloopError
-from radloop_client.cli import data, learning, projects, server, users
+from radloop_client.cli import data, images, learning, projects, server, users
 
 app = typer.Typer(
     help="Annotation and active learning for radiology. A research tool, not a diagnostic device.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 for commands in (server, data, learning):
     app.add_typer(commands.app)
 app.add_typer(projects.app, name="project")
+app.add_typer(images.app, name="images")
 app.add_typer(users.app, name="user")
 
 
@@ -29,6 +30,6 @@ def main() -> None:
 
         if not isinstance(error, ValidationError) or error.title != "Settings":
             raise
-        sys.exit(
-            "\n".join(f"radloop: RADLOOP_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
-        )
+        first = error.errors()[0]
+        variable = f"RADLOOP_{str(first['loc'][0]).upper()}: " if first["loc"] else ""
+        sys.exit(f"radloop: {variable}{first['msg'].removeprefix('Value error, ')}")

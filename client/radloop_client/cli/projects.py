@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from radloop_client.cli.terminal import ProjectName, connect, open_project, show_table
+from radloop_client.cli.terminal import ProjectName, connect, open_project, pairs, show_table
 
 app = typer.Typer(help="Projects, their settings and their members.", no_args_is_help=True)
 
@@ -41,10 +41,7 @@ def change_settings(
     client, project = open_project(name)
     current = project.settings.model_dump(mode="json")
     changes: dict[str, Any] = {}
-    for setting in settings or []:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise typer.BadParameter(f"{setting!r} is not NAME=VALUE.")
+    for key, value in pairs(settings).items():
         is_list = isinstance(current.get(key), list)
         changes[key] = [item for item in value.split(",") if item.strip()] if is_list else value or None
     if changes:

@@ -24,6 +24,13 @@ def open_project(name: str) -> tuple["Client", "ProjectOut"]:
     return client, client.find_project(name)
 
 
+def pairs(texts: Iterable[str] | None) -> dict[str, str]:
+    split = [text.partition("=") for text in texts or []]
+    if bad := [name for name, equals, _ in split if not equals]:
+        raise typer.BadParameter(f"{bad[0]!r} is not NAME=VALUE.")
+    return {name: value for name, _, value in split}
+
+
 def printable(text: object) -> str:
     """A file name may hold control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
@@ -44,7 +51,7 @@ def show_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Non
 
 
 @contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 

@@ -38,6 +38,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("uid", name="uq_projects_uid"),
     )
     op.create_table(
+        "trash",
+        sa.Column("storage_id", sa.Uuid(), nullable=False),
+        sa.PrimaryKeyConstraint("storage_id", name="pk_trash"),
+    )
+    op.create_table(
         "users",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -155,6 +160,7 @@ def upgrade() -> None:
         sa.Column("study_uid", sa.Text(), nullable=False),
         sa.Column("series_uid", sa.Text(), nullable=False),
         sa.Column("sop_uid", sa.Text(), nullable=False),
+        sa.Column("sop_class_uid", sa.Text(), nullable=False),
         sa.Column("status", sa.String(32), nullable=False),
         sa.Column("status_reason", sa.Text(), nullable=True),
         sa.Column("retired", sa.Boolean(), nullable=False),
@@ -217,6 +223,15 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_image_names_image_id"),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_image_names_project_id"),
         sa.PrimaryKeyConstraint("project_id", "digest", "image_id", name="pk_image_names"),
+    )
+    op.create_table(
+        "imported_boxes",
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("finding_id", INTEGER, nullable=False),
+        sa.Column("rectangles", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["finding_id"], ["findings.id"], name="fk_imported_boxes_finding_id"),
+        sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_imported_boxes_image_id"),
+        sa.PrimaryKeyConstraint("image_id", "finding_id", name="pk_imported_boxes"),
     )
     op.create_table(
         "labels",

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import uvicorn
 
 from radloop.errors import RadloopError
@@ -11,13 +13,18 @@ if __name__ == "__main__":
         check_key(backend)
     except RadloopError as error:
         raise SystemExit(str(error)) from None
-    uvicorn.run(
-        create_app(backend),
-        host=backend.settings.host,
-        port=backend.settings.port,
-        log_config=None,
-        access_log=False,  # a query string can hold an identifier
-        server_header=False,
-        timeout_keep_alive=30,
-        timeout_graceful_shutdown=2,
-    )
+    with ExitStack() as stack:
+        if backend.settings.dicom_port:
+            from radloop_api.dicom_receiver import receiving
+
+            stack.enter_context(receiving(backend))
+        uvicorn.run(
+            create_app(backend),
+            host=backend.settings.host,
+            port=backend.settings.port,
+            log_config=None,
+            access_log=False,  # a query string can hold an identifier
+            server_header=False,
+            timeout_keep_alive=30,
+            timeout_graceful_shutdown=2,
+        )

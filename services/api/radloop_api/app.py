@@ -2,6 +2,7 @@ from importlib.metadata import version
 from importlib.resources import files
 
 from fastapi import APIRouter, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.staticfiles import StaticFiles
 from sqlalchemy import select
 
@@ -10,7 +11,19 @@ from radloop.instance.orm import Instance
 from radloop.schema import Problem
 from radloop_api import pages, problems
 from radloop_api.headers import SecurityHeaders
-from radloop_api.routes import audit, cycles, exports, images, labels, models, projects, queue, session, users
+from radloop_api.routes import (
+    audit,
+    cycles,
+    dicomweb,
+    exports,
+    images,
+    labels,
+    models,
+    projects,
+    queue,
+    session,
+    users,
+)
 
 _MAX_JSON_BYTES = 2**22
 
@@ -27,11 +40,14 @@ def create_app(backend: Backend) -> FastAPI:
     app.state.backend = backend
     problems.install(app)
     app.add_middleware(SecurityHeaders)
+    if origins := backend.settings.viewer_origins:
+        # For a web viewer such as OHIF: reading only, by token and never by cookie.
+        app.add_middleware(CORSMiddleware, allow_origins=origins, allow_headers=["Authorization"])
 
     api = APIRouter(prefix="/api/v1", responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}})
-    for module in (session, users, projects, queue, images, labels, cycles, models, exports, audit):
+    for module in (session, users, projects, queue, images, labels, cycles, models, exports, dicomweb, audit):
         api.include_router(module.router, max_body_size=_MAX_JSON_BYTES)
-    for module in (images, labels, models):
+    for module in (images, labels, models, dicomweb):
         api.include_router(module.uploads, max_body_size=backend.settings.max_upload_bytes)
     app.include_router(api)
     app.include_router(pages.router)

@@ -15,7 +15,7 @@ from radloop.users.orm import User
 from radloop.users.schemas import Role, TokenKind
 
 SESSION_COOKIE = "radloop_session"
-# Another site cannot set a custom header, since this server answers no CORS preflight.
+# Another site cannot set a custom header, since no CORS preflight allows it.
 CSRF_HEADER = "X-Radloop-Page"
 
 Number = Annotated[int, Path(ge=1, le=2**53)]

@@ -5,6 +5,7 @@ from itertools import count
 
 from radloop.backend import Backend
 from radloop.cycles.triggers import start_due_cycles
+from radloop.images.review import empty_trash
 from radloop.jobs.lifecycle import recover
 from radloop.predictions.service import sweep
 from radloop.process import show_alive
@@ -20,6 +21,7 @@ def run(backend: Backend) -> None:
             show_alive(backend.settings)
         if number % _TICKS_PER_SWEEP == 0:
             _try(sweep, backend)
+            _try(empty_trash, backend)
         time.sleep(backend.settings.scheduler_tick_seconds)
 
 

@@ -1,6 +1,7 @@
 """Imports every table, so that the metadata is complete wherever a database is opened."""
 
 from radloop.audit import orm as audit
+from radloop.boxes import orm as boxes
 from radloop.database.base import Base
 from radloop.embeddings import orm as embeddings
 from radloop.images import orm as images
@@ -16,6 +17,7 @@ from radloop.users import orm as users
 
 __all__ = [
     "audit",
+    "boxes",
     "embeddings",
     "images",
     "instance",

@@ -1,49 +1,102 @@
-from collections.abc import Iterator
+"""Final labels and individual reads, as CSV and JSON Lines."""
 
-from sqlalchemy import select
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from radloop.audit.log import record
-from radloop.backend import Backend
-from radloop.images.orm import Image
-from radloop.images.schemas import ImageStatus
+from radloop.exports.records import Export, Record
+from radloop.labels.answers import answers_by_name
 from radloop.labels.orm import Label
-from radloop.labels.schemas import CODES
-from radloop.patients.orm import Patient
-from radloop.patients.splits import fix_labelled_splits
-from radloop.projects.lock import lock_project
-from radloop.projects.orm import Project
+from radloop.labels.schemas import CODES, Source
 from radloop.projects.schemas import EXPORT_COLUMNS
 from radloop.spreadsheets import csv_text
-from radloop.users.orm import User
+
+_READ_COLUMNS = ("read_id", "image_id", "synthetic", "source", "user", "revision", "current", "created_at")
+_SOURCE_COLUMNS = ("source_files", "source_patient_ids")
+Line = dict[str, Any]
 
 
-def export_csv(backend: Backend, project: Project, *, by: User) -> Iterator[str]:
-    """A row for each labelled image. The export is audited now, and its rows are read as they are sent."""
-    with backend.database.write() as db:
-        lock_project(db, project.id)
-        fix_labelled_splits(db, project.id)
-        record(db, by, "export", project_id=project.id, format="csv")
-    return _rows(backend, project)
+def labels_csv(export: Export) -> Iterator[bytes]:
+    return csv_of(export, EXPORT_COLUMNS, _labels(export))
 
 
-def _rows(backend: Backend, project: Project) -> Iterator[str]:
-    yield csv_text([[*EXPORT_COLUMNS, *project.finding_names]])
-    query = (
-        select(Image.id, Patient.split, Image.retired, Image.synthetic, Label.answers)
-        .select_from(Label)
-        .join(Image)
-        .join(Patient)
-        .where(Label.project_id == project.id, Image.status == ImageStatus.READY)
-        .order_by(Label.image_id)
-    )
-    with backend.database.read() as db:
-        for rows in db.execute(query, execution_options={"yield_per": 2000}).partitions():
-            yield csv_text(
-                [
-                    image_id,
-                    "retired" if retired else split.value,
-                    int(synthetic),
-                    *(CODES.get(answers.get(finding.key, "")) for finding in project.findings),
-                ]
-                for image_id, split, retired, synthetic, answers in rows
-            )
+def labels_jsonl(export: Export) -> Iterator[bytes]:
+    return _jsonl(_labels(export))
+
+
+def reads_csv(export: Export) -> Iterator[bytes]:
+    return csv_of(export, _READ_COLUMNS, _reads(export))
+
+
+def reads_jsonl(export: Export) -> Iterator[bytes]:
+    return _jsonl(_reads(export))
+
+
+def label_line(export: Export, record: Record) -> Line:
+    return {
+        "image_id": str(record.image.id),
+        "patient": record.image.patient_id,
+        "split": record.split,
+        "synthetic": record.image.synthetic,
+        "findings": answers_by_name(export.project, record.answers),
+    } | _sources(export, record)
+
+
+def _labels(export: Export) -> Iterator[list[Line]]:
+    for page in export.labelled():
+        yield [label_line(export, record) for record in page]
+
+
+def _reads(export: Export) -> Iterator[list[Line]]:
+    """Every revision. `current` marks each reader's last word, the last adjudication and the last table."""
+    for page in export.pages(Label.image_id.is_not(None), details=True):
+        lines = []
+        for record in page:
+            last = {
+                (read.source, read.user_id if read.source is Source.READER else 0): read
+                for read in record.reads
+            }
+            lines += [
+                {
+                    "read_id": read.id,
+                    "image_id": str(read.image_id),
+                    "synthetic": record.image.synthetic,
+                    "source": read.source.value,
+                    "user": export.user_names.get(read.user_id),
+                    "revision": read.revision,
+                    "current": read in last.values(),
+                    "created_at": read.created_at.isoformat(timespec="seconds"),
+                    "findings": answers_by_name(export.project, read.answers),
+                }
+                | _sources(export, record)
+                for read in record.reads
+            ]
+        export.counts["reads"] += len(lines)
+        yield lines
+
+
+def _sources(export: Export, record: Record) -> Line:
+    if not export.with_sources:
+        return {}
+    files = {name for source in record.sources if (name := source.file or source.sop_uid)}
+    patients = {source.patient_id for source in record.sources if source.patient_id}
+    return dict(zip(_SOURCE_COLUMNS, (sorted(files), sorted(patients)), strict=True))
+
+
+def csv_of(export: Export, columns: tuple[str, ...], pages: Iterable[list[Line]]) -> Iterator[bytes]:
+    names, after = export.project.finding_names, _SOURCE_COLUMNS if export.with_sources else ()
+    yield csv_text([[*columns, *names, *after]]).encode()
+    for page in pages:
+        yield csv_text(
+            [
+                *(int(cell) if isinstance(cell := line[column], bool) else cell for column in columns),
+                *(CODES.get(line["findings"].get(name)) for name in names),
+                *("|".join(line[column]) for column in after),
+            ]
+            for line in page
+        ).encode()
+
+
+def _jsonl(pages: Iterable[list[Line]]) -> Iterator[bytes]:
+    for page in pages:
+        yield "".join(json.dumps(line) + "\n" for line in page).encode()

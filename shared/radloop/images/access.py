@@ -1,7 +1,7 @@
 from uuid import UUID
 
-from sqlalchemy import exists, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, and_, exists, select
+from sqlalchemy.orm import Session, aliased
 
 from radloop.errors import Forbidden, NotFound
 from radloop.images.orm import Image
@@ -18,8 +18,23 @@ def get_image(db: Session, image_id: UUID, user: User) -> Image:
     if image is None:
         raise NotFound(f"There is no image {image_id}.")
     require_member(db, image.project_id, user)
-    if user.role is Role.READER:
-        given = db.scalar(select(exists().where(Lease.image_id == image.id, Lease.user_id == user.id)))
-        if not given or image.status is ImageStatus.HELD:
-            raise Forbidden("Readers can open only the images of their own tasks.")
+    shown = select(Image.id).where(Image.id == image.id, shown_to(image.project_id, user))
+    if user.role is Role.READER and not db.scalar(shown):
+        raise Forbidden(
+            "Readers can open only the images of their own tasks, and the other views of those studies."
+        )
     return image
+
+
+def shown_to(project_id: int, user: User) -> ColumnElement[bool]:
+    """The images that a member's viewer may show. Held ones are opened only one by one, by engineers."""
+    shown = and_(Image.project_id == project_id, Image.status.in_((ImageStatus.READY, ImageStatus.EXCLUDED)))
+    if user.role is not Role.READER:
+        return shown
+    given = aliased(Image)
+    same_study = (
+        given.project_id == project_id,
+        given.study_uid == Image.study_uid,
+        given.patient_id == Image.patient_id,
+    )
+    return and_(shown, exists().where(*same_study, Lease.image_id == given.id, Lease.user_id == user.id))

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from uuid import UUID, uuid4
 
+from pydicom.uid import SecondaryCaptureImageStorage
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -107,6 +108,7 @@ def _new_row(project: Project, decoded: Decoded) -> Image:
         study_uid=str(decoded.header.StudyInstanceUID),
         series_uid=str(decoded.header.SeriesInstanceUID),
         sop_uid=str(decoded.header.SOPInstanceUID),
+        sop_class_uid=str(decoded.header.get("SOPClassUID", SecondaryCaptureImageStorage)),
         status=ImageStatus.HELD if decoded.hold_reason else ImageStatus.READY,
         status_reason=decoded.hold_reason,
     )
@@ -133,7 +135,7 @@ def _commit(
                 upload = arrival.upload
                 names += [(image_id, upload.name), (image_id, arrival.source.sop_uid)]
                 ids = {field: value for field, value in asdict(arrival.source).items() if value}
-                sources.append((image_id, SourceOut(file=upload.name, **ids)))
+                sources.append((image_id, SourceOut(file=upload.name or None, **ids)))
                 if named := real_patient_id(upload.patient):
                     sources.append((image_id, SourceOut(patient_id=named)))
         db.flush()

@@ -45,6 +45,7 @@ class Image(Base):
     study_uid: Mapped[str]
     series_uid: Mapped[str]
     sop_uid: Mapped[str]
+    sop_class_uid: Mapped[str]
 
     status: Mapped[ImageStatus]
     status_reason: Mapped[str | None]
@@ -73,6 +74,14 @@ class SourceLink(Base):
     image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
     digest: Mapped[bytes] = mapped_column(primary_key=True)
     sealed: Mapped[bytes]
+
+
+class Trash(Base):
+    """Objects that are to be deleted. Noted in the transaction that stops using them, so that none is missed."""
+
+    __tablename__ = "trash"
+
+    storage_id: Mapped[UUID] = mapped_column(primary_key=True)
 
 
 def eligible(project: Project) -> ColumnElement[bool]:

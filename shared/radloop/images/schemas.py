@@ -1,7 +1,14 @@
+from datetime import datetime
 from enum import StrEnum
+from typing import Self
 from uuid import UUID
 
-from radloop.schema import Reply
+from pydantic import Field, model_validator
+
+from radloop.labels.schemas import Answer
+from radloop.patients.schemas import Split
+from radloop.projects.schemas import Code
+from radloop.schema import Name, Reply, Request
 
 
 class ImageStatus(StrEnum):
@@ -39,3 +46,71 @@ class SourceOut(Reply):
     accession_number: str | None = None
     study_uid: str | None = None
     sop_uid: str | None = None
+
+
+class ImageFilter(Request):
+    """Every field that is given must match."""
+
+    status: ImageStatus | None = None
+    split: Split | None = None
+    view: Code | None = None
+    body_part: Code | None = None
+    modality: Code | None = None
+    synthetic: bool | None = None
+    labelled: bool | None = None
+    eligible: bool | None = None
+    finding: Name | None = None
+    answer: Answer = Field(Answer.PRESENT, description="What the label says of `finding`.")
+
+
+class ImageQuery(ImageFilter):
+    offset: int = Field(0, ge=0, le=2**31)
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class ImageOut(Reply):
+    id: UUID
+    patient_id: int = Field(description="A number of radloop's own, shared by one patient's images.")
+    split: str = Field(description="train, validation, test or retired.")
+    status: ImageStatus
+    status_reason: str | None
+    synthetic: bool
+    width: int
+    height: int
+    modality: str | None
+    view: str | None
+    body_part: str | None
+    study_uid: str
+    created_at: datetime
+    findings: dict[str, Answer]
+
+
+class ImagePage(Reply):
+    total: int
+    images: list[ImageOut]
+
+
+class ReviewAction(StrEnum):
+    RELEASE = "release"
+    HOLD = "hold"
+    EXCLUDE = "exclude"
+    INCLUDE = "include"
+    DISCARD = "discard"
+
+
+class Review(Request):
+    action: ReviewAction
+    image_ids: list[UUID] = Field([], max_length=50_000)
+    where: ImageFilter | None = None
+
+    @model_validator(mode="after")
+    def _chooses_some(self) -> Self:
+        if bool(self.image_ids) == (self.where is not None):
+            raise ValueError("give either `image_ids` or `where`")
+        if self.where and not self.where.model_dump(exclude_none=True, exclude={"answer"}):
+            raise ValueError("`where` has no condition, and would match every image")
+        return self
+
+
+class ReviewResult(Reply):
+    changed: int

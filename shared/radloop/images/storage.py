@@ -2,11 +2,15 @@
 
 from uuid import UUID, uuid4
 
+from pydicom.dataset import Dataset
+
 from radloop.errors import NotFound
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus
+from radloop.imaging.capture import add_capture_pixels, capture_header
 from radloop.imaging.decode import DICOM, open_stored, to_picture
-from radloop.imaging.picture import Picture
+from radloop.imaging.dicom import read_dicom, write_dicom
+from radloop.imaging.picture import Picture, decode_png
 from radloop.objects.store import ObjectStore
 
 
@@ -43,3 +47,31 @@ def load_file(objects: ObjectStore, image: Image) -> bytes:
 
 def load_picture(objects: ObjectStore, image: Image) -> Picture:
     return to_picture(*open_stored(load_file(objects, image), image.media_type))
+
+
+def reference_header(image: Image) -> Dataset:
+    """What another DICOM object needs in order to refer to the image, without loading it."""
+    header = capture_header(
+        patient=image.patient_pseudonym,
+        study_uid=image.study_uid,
+        series_uid=image.series_uid,
+        sop_uid=image.sop_uid,
+    )
+    header.SOPClassUID, header.Rows, header.Columns = image.sop_class_uid, image.height, image.width
+    return header
+
+
+def load_dataset(objects: ObjectStore, image: Image) -> Dataset:
+    """The image as DICOM, whatever it arrived as."""
+    data = load_file(objects, image)
+    if image.media_type == DICOM:
+        return read_dicom(data)
+    dataset = reference_header(image)
+    add_capture_pixels(dataset, decode_png(data))
+    return dataset
+
+
+def load_dicom_file(objects: ObjectStore, image: Image) -> bytes:
+    return (
+        load_file(objects, image) if image.media_type == DICOM else write_dicom(load_dataset(objects, image))
+    )

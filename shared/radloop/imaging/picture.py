@@ -41,6 +41,9 @@ class Picture:
     def rendered_png(self) -> bytes:
         return encode_png(self.grey() if self.colour is None else self.colour)
 
+    def rendered_jpeg(self) -> bytes:
+        return bytes(imagecodecs.jpeg8_encode(self.grey() if self.colour is None else self.colour, level=92))
+
     def preview_png(self) -> bytes:
         """The first view, shrunk. Every encoder sees this, in training and in prediction."""
         grey = self.grey()

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from radloop.errors import Invalid
-from radloop.labels.answers import complete
+from radloop.labels.classes import complete
 from radloop.labels.schemas import Answer, RowProblem
 from radloop.patients.ids import real_patient_id
 from radloop.projects.schemas import EXPORT_COLUMNS, fold_finding
+from radloop.schema import fold
 from radloop.spreadsheets import Sheet, read_sheet
 
 # Headings, without case, spaces or punctuation. In each list the earlier ones are preferred.
@@ -18,7 +20,7 @@ FILE_HEADINGS = (
 )
 _PATIENT_HEADINGS = ("patientid", "patient", "subjectid", "mrn")
 _ISSUER_HEADINGS = ("issuerofpatientid", "issuer")
-_FINDINGS_HEADINGS = (
+FINDINGS_HEADINGS = (
     "findings",
     "findinglabels",
     "findinglabel",
@@ -84,7 +86,11 @@ def read_table(
         except Invalid as error:
             table.problems.append(RowProblem(row=number, file=file, reason=str(error)))
             answers = {}
-        patient = real_patient_id(_cell(cells, columns.patient))
+        patient = re.sub(r"^(\d+)\.0$", r"\1", real_patient_id(_cell(cells, columns.patient)))
+        if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", patient):
+            reason = f"The patient id {patient} was rounded by a spreadsheet, and is not used. Format the column as text."
+            table.problems.append(RowProblem(row=number, file=file, reason=reason))
+            patient = ""
         table.rows.append(Row(number, file, patient, _cell(cells, columns.issuer), answers))
     return table
 
@@ -109,7 +115,7 @@ class _Columns:
         self.file = find_column(others, FILE_HEADINGS)
         self.patient = find_column(others, _PATIENT_HEADINGS)
         self.issuer = find_column(others, _ISSUER_HEADINGS)
-        self.listed = find_column(others, _FINDINGS_HEADINGS)
+        self.listed = find_column(others, FINDINGS_HEADINGS)
         self.nothing = None if multiclass else find_column(others, [heading(name) for name in NOTHING_FOUND])
         self.used = {self.file, self.patient, self.issuer, self.listed, self.nothing, *self.per_finding} - {
             None
@@ -158,8 +164,9 @@ def _cell(cells: list[str], at: int | None) -> str:
     return "" if at is None else cells[at]
 
 
+@lru_cache(maxsize=1024)
 def _word(cell: str) -> str:
-    return re.sub(r"[.,]0*$", "", cell.casefold()).removeprefix("+") or cell  # 1.0 and 1,0 are 1
+    return re.sub(r"(?<=\d)([.,]0*)?(e\+0+)?$", "", fold(cell)).removeprefix("+") or cell  # 1.0 and 1,0 are 1
 
 
 def _answer(cell: str, finding: str) -> Answer | None:

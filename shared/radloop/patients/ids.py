@@ -1,3 +1,5 @@
+import re
+
 from radloop.schema import fold
 
 _PLACEHOLDERS = {
@@ -20,4 +22,5 @@ _PLACEHOLDERS = {
 
 def real_patient_id(text: str) -> str:
     """`text`, or nothing if it only stands for a missing id. All the "unknown"s are not one patient."""
-    return "" if fold(text) in _PLACEHOLDERS else text.strip()
+    is_spreadsheet_error = re.fullmatch(r"#[A-Z/0]+[!?]", text.strip())
+    return "" if fold(text) in _PLACEHOLDERS or is_spreadsheet_error else text.strip()

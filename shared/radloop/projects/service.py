@@ -35,6 +35,11 @@ def get_project(db: Session, project_id: int) -> Project:
     raise NotFound(f"There is no project {project_id}.")
 
 
+def find_project(db: Session, name_or_id: str) -> Project | None:
+    named = db.scalar(select(Project).where(Project.folded_name == fold(name_or_id)))
+    return named or (db.get(Project, int(name_or_id)) if name_or_id.isdecimal() else None)
+
+
 def list_projects(db: Session, user: User) -> list[Project]:
     """Admins see that every project exists, so that they can manage its members."""
     query = select(Project).order_by(Project.id)

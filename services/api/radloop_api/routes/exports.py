@@ -1,19 +1,21 @@
-from typing import Literal
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from radloop.exports.labels import export_csv
+from radloop.exports.schemas import ExportRequest
+from radloop.exports.service import start_export
 from radloop_api.permissions import Engineer, EngineerProject, Server
 from radloop_api.routes.images import binary
 
 router = APIRouter(prefix="/projects/{project_id}", tags=["exports"])
 
 
-@router.get("/export", **binary("text/csv"))
+@router.get("/export", **binary("text/csv", "application/jsonl", "application/json", "application/zip"))
 def export(
-    project: EngineerProject, user: Engineer, backend: Server, format: Literal["csv"] = "csv"
+    project: EngineerProject, user: Engineer, backend: Server, request: Annotated[ExportRequest, Query()]
 ) -> StreamingResponse:
-    """A row for each labelled image: 1 present, 0 absent, -1 uncertain, empty for not read."""
-    headers = {"Content-Disposition": f'attachment; filename="project-{project.id}-labels.{format}"'}
-    return StreamingResponse(export_csv(backend, project, by=user), media_type="text/csv", headers=headers)
+    """In CSV, each finding is 1 for present, 0 for absent, -1 for uncertain, or empty for not read."""
+    download = start_export(backend, project, request, by=user)
+    headers = {"Content-Disposition": f'attachment; filename="{download.name}"'}
+    return StreamingResponse(download.content, media_type=download.media_type, headers=headers)

@@ -3,6 +3,8 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query
 
+from radloop.boxes.importing import import_boxes
+from radloop.boxes.schemas import BoxesResult
 from radloop.labels.importing import import_table
 from radloop.labels.reads import save_read
 from radloop.labels.schemas import ReadIn, ReadOut, TableResult
@@ -32,3 +34,17 @@ def upload_labels(
 ) -> TableResult:
     """A CSV, TSV or xlsx table of labels, patients or both."""
     return import_table(backend, project, file, by=user, ignore_unknown=ignore_unknown)
+
+
+@uploads.post("/boxes", openapi_extra=ONE_FILE)
+def upload_boxes(
+    project: EngineerProject,
+    file: File,
+    user: Engineer,
+    backend: Server,
+    side: Annotated[
+        int | None, Query(ge=1, description="The boxes were drawn on square copies of this size.")
+    ] = None,
+) -> BoxesResult:
+    """NIH's box file, a table like it, or COCO JSON. Boxes change no label."""
+    return import_boxes(backend, project, file, by=user, side=side)

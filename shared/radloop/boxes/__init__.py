@@ -1,0 +1,1 @@
+"""Boxes around findings. Coordinates are stored pixels, from the top left corner of the image."""

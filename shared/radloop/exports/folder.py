@@ -1,0 +1,45 @@
+"""A folder that training code can read as it is: PNGs by split, with their labels and masks."""
+
+import re
+from collections.abc import Iterator
+
+from sqlalchemy import select
+
+from radloop.exports.archive import Member
+from radloop.exports.labels import csv_of, label_line
+from radloop.exports.records import Export, Record
+from radloop.images.orm import Image
+from radloop.images.storage import load_picture
+from radloop.labels.schemas import Answer
+from radloop.masks.orm import Mask
+from radloop.projects.orm import Project
+from radloop.projects.schemas import EXPORT_COLUMNS
+
+
+def training_folder(export: Export) -> Iterator[Member]:
+    lines = []
+    for page in export.labelled(~Image.retired):
+        with export.backend.database.read() as db:
+            wanted = Mask.image_id.in_([record.image.id for record in page])
+            masks = dict(db.execute(select(Mask.image_id, Mask.png).where(wanted)).all())
+        for record in page:
+            name = f"{_folder(export.project, record)}/{record.image.id}.png"
+            yield name, [load_picture(export.backend.objects, record.image).rendered_png()]
+            if mask := masks.get(record.image.id):
+                export.counts["masks"] += 1
+                yield f"masks/{record.image.id}.png", [mask]
+            lines.append(label_line(export, record) | {"file": name})
+    yield "labels.csv", csv_of(export, ("file", "patient", *EXPORT_COLUMNS), [lines])
+
+
+def _folder(project: Project, record: Record) -> str:
+    """Synthetic images lie apart, so that nobody trains on them unawares."""
+    top = "synthetic" if record.image.synthetic else record.split
+    if not project.multiclass:
+        return top
+    # A folder for each class, as torchvision's ImageFolder expects. The number keeps them in the project's order.
+    for place, finding in enumerate(project.findings):
+        if record.answers.get(finding.key) == Answer.PRESENT:
+            safe = re.sub(r"[^\w-]+", "_", finding.name)[:60]
+            return f"{top}/{place:0{len(str(len(project.findings) - 1))}}_{safe}"
+    return f"undecided/{top}"

@@ -1,0 +1,94 @@
+"""What every export reads: a project's images, a page at a time, with what is known about each."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
+
+from radloop.backend import Backend
+from radloop.boxes.orm import ImportedBoxes
+from radloop.images.orm import Image
+from radloop.images.schemas import ImageStatus, SourceOut
+from radloop.images.sources import open_sources
+from radloop.labels.derive import reads_of
+from radloop.labels.orm import Label, Read
+from radloop.patients.orm import Patient
+from radloop.projects.orm import Project
+from radloop.users.orm import User
+
+_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class PlacedBox:
+    finding: str  # its key
+    rectangle: list[float]
+    reader: str | None  # None if it was imported
+
+
+@dataclass
+class Record:
+    image: Image
+    split: str
+    answers: dict[str, str]
+    reads: list[Read] = field(default_factory=list)
+    boxes: list[PlacedBox] = field(default_factory=list)
+    sources: list[SourceOut] = field(default_factory=list)
+
+
+@dataclass
+class Export:
+    """One export under way. Writers add to `counts`, which go into the manifest."""
+
+    backend: Backend
+    project: Project
+    with_sources: bool
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        with self.backend.database.read() as db:
+            self.user_names = dict(db.execute(select(User.id, User.name)).all())
+
+    def pages(self, *which: ColumnElement[bool], details: bool = False) -> Iterator[list[Record]]:
+        """No transaction stays open between pages, however slowly the client downloads."""
+        query = select(Image, Patient.split, Label.answers).select_from(Image).join(Patient).outerjoin(Label)
+        query = query.where(Image.project_id == self.project.id, *which).order_by(Image.id).limit(_PAGE)
+        last = UUID(int=0)
+        while True:
+            with self.backend.database.read() as db:
+                rows = db.execute(query.where(Image.id > last)).all()
+                page = {
+                    image.id: Record(image, "retired" if image.retired else split.value, answers or {})
+                    for image, split, answers in rows
+                }
+                if details:
+                    self._add_details(db, page)
+                if self.with_sources:
+                    for image_id, sources in open_sources(db, self.backend.keys, page).items():
+                        page[image_id].sources = sources
+            if not page:
+                return
+            last = rows[-1][0].id
+            self.counts.update(
+                ["images"] * len(page) + [f"images in {record.split}" for record in page.values()]
+            )
+            yield list(page.values())
+
+    def labelled(self, *which: ColumnElement[bool], details: bool = False) -> Iterator[list[Record]]:
+        """Held, excluded and discarded images have no final label; their reads can still be exported."""
+        return self.pages(
+            Label.image_id.is_not(None), Image.status == ImageStatus.READY, *which, details=details
+        )
+
+    def _add_details(self, db: Session, page: dict[UUID, Record]) -> None:
+        for image_id, reads in reads_of(db, page).items():
+            page[image_id].reads = reads
+        for row in db.scalars(
+            select(ImportedBoxes).where(ImportedBoxes.image_id.in_(page)).order_by(ImportedBoxes.finding_id)
+        ):
+            page[row.image_id].boxes += [
+                PlacedBox(str(row.finding_id), each, None) for each in row.rectangles
+            ]

@@ -1,0 +1,132 @@
+"""An engineer's decisions about images: release, exclude, hold, discard, or black out a part."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID, uuid4
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from radloop.audit.log import record
+from radloop.backend import Backend
+from radloop.boxes.geometry import fit_inside
+from radloop.boxes.schemas import Rectangle
+from radloop.database.engine import chunks
+from radloop.embeddings.orm import Embedding
+from radloop.errors import Conflict, NotFound
+from radloop.images import storage
+from radloop.images.browse import matching
+from radloop.images.orm import Image, Trash
+from radloop.images.schemas import ImageStatus, Review, ReviewAction
+from radloop.imaging.decode import open_stored, to_picture
+from radloop.imaging.dicom import set_pixels, write_dicom
+from radloop.imaging.picture import Picture, encode_png
+from radloop.masks.orm import Mask
+from radloop.projects.lock import lock_project
+from radloop.projects.orm import Project
+from radloop.queue.batches import drop_unservable_tasks
+from radloop.users.orm import User
+
+_READY, _HELD, _EXCLUDED = ImageStatus.READY, ImageStatus.HELD, ImageStatus.EXCLUDED
+# The status that each action gives, and those that it applies to. Only `release` ever ends a hold.
+_MOVES = {
+    ReviewAction.RELEASE: (_READY, [_HELD]),
+    ReviewAction.INCLUDE: (_READY, [_EXCLUDED]),
+    ReviewAction.EXCLUDE: (_EXCLUDED, [_READY]),
+    ReviewAction.HOLD: (_HELD, [_READY, _EXCLUDED]),
+    ReviewAction.DISCARD: (ImageStatus.DISCARDED, [_READY, _HELD, _EXCLUDED]),
+}
+_REASONS = {_EXCLUDED: "An engineer excluded it.", _HELD: "An engineer held it."}
+
+
+def review_images(backend: Backend, project: Project, review: Review, *, by: User) -> int:
+    """Returns how many images changed. Reads are kept, whatever happens to their image."""
+    status, applies_to = _MOVES[review.action]
+    changed = 0
+    for image_ids in chunks(_chosen(backend, project, review)):
+        with backend.database.write() as db:
+            locked = lock_project(db, project.id)
+            move = update(Image).where(Image.id.in_(image_ids), Image.status.in_(applies_to))
+            move = move.values(status=status, status_reason=_REASONS.get(status))
+            moved = db.execute(move.returning(Image.id, Image.storage_id)).all()
+            if not moved:
+                continue
+            if status is ImageStatus.DISCARDED:
+                _forget_pixels(db, moved)
+                db.execute(delete(Mask).where(Mask.image_id.in_(image_ids)))
+            drop_unservable_tasks(db, locked)
+            locked.note_change()
+            record(
+                db,
+                by,
+                f"images.{review.action}",
+                project_id=project.id,
+                images=[str(each) for each, _ in moved],
+            )
+            changed += len(moved)
+    empty_trash(backend)
+    return changed
+
+
+def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by: User) -> None:
+    """Overwrite these rectangles in the stored file. The pixels under them are gone for good."""
+    values, dataset = open_stored(storage.load_file(backend.objects, image), image.media_type)
+    values, sop_uid = _covered(values, to_picture(values, dataset), boxes), f"2.25.{uuid4().int}"
+    if dataset is not None:
+        dataset.SOPInstanceUID = sop_uid  # other pixels are another instance
+        set_pixels(dataset, values, dataset.PhotometricInterpretation)
+    file = encode_png(values) if dataset is None else write_dicom(dataset)
+    storage_id = storage.save(backend.objects, file, to_picture(values, dataset))
+    with backend.database.write() as db:
+        project = lock_project(db, image.project_id)
+        current = db.get_one(Image, image.id)
+        raced = current.storage_id != image.storage_id or current.status is ImageStatus.DISCARDED
+        if raced:
+            db.add(Trash(storage_id=storage_id))
+        else:
+            _forget_pixels(db, [(image.id, image.storage_id)])
+            current.storage_id, current.sop_uid = storage_id, sop_uid
+            project.note_change()
+            record(db, by, "image.black_out", project_id=project.id, subject=image.id, boxes=len(boxes))
+    empty_trash(backend)
+    if raced:
+        raise Conflict("Someone else changed this image meanwhile. Look at it again.")
+
+
+def empty_trash(backend: Backend) -> None:
+    """The scheduler calls this too, in case a process died between its commit and here."""
+    with backend.database.read() as db:
+        doomed = db.scalars(select(Trash.storage_id)).all()
+    for storage_ids in chunks(doomed):
+        for storage_id in storage_ids:
+            storage.remove(backend.objects, storage_id)
+        with backend.database.write() as db:
+            db.execute(delete(Trash).where(Trash.storage_id.in_(storage_ids)))
+
+
+def _chosen(backend: Backend, project: Project, review: Review) -> Sequence[UUID]:
+    with backend.database.read() as db:
+        if review.where:
+            return db.scalars(matching(project, review.where).with_only_columns(Image.id)).all()
+        known = select(Image.id).where(Image.project_id == project.id)
+        for image_ids in chunks(review.image_ids):
+            if unknown := set(image_ids) - set(db.scalars(known.where(Image.id.in_(image_ids)))):
+                raise NotFound(f"There is no image {unknown.pop()} in this project, so nothing was changed.")
+        return review.image_ids
+
+
+def _forget_pixels(db: Session, images: Sequence[tuple[UUID, UUID]]) -> None:
+    db.add_all(Trash(storage_id=storage_id) for _, storage_id in images)
+    db.execute(delete(Embedding).where(Embedding.image_id.in_([image_id for image_id, _ in images])))
+
+
+def _covered(values: NDArray[Any], picture: Picture, boxes: Sequence[Rectangle]) -> NDArray[Any]:
+    # Whichever stored value shows darkest: in MONOCHROME1 that is the largest.
+    darkest = values[np.unravel_index(picture.levels.argmin(), picture.levels.shape)]
+    covered = values.copy()
+    for box in boxes:
+        x, y, width, height = fit_inside(box, values.shape[1], values.shape[0])
+        covered[int(y) : int(np.ceil(y + height)), int(x) : int(np.ceil(x + width))] = darkest
+    return covered
