@@ -94,7 +94,7 @@ def test_labels_from_folders(site, radloop, tmp_path):
     project, both = site.project(), noise_png()
     files = {"MASS/1.png": noise_png(), "normal/x/1.png": noise_png(), "misc/1.png": noise_png()}
     write(tmp_path / "set", files | {"MASS/2.png": both, "effusion/2.png": both})
-    assert "set/misc/1.png: no folder" in radloop("import", project, "set", "--labels-from-folders")
+    assert "set/misc/1.png: No folder" in radloop("import", project, "set", "--labels-from-folders")
     mapped, labels = file_map(tmp_path, project), site.labels(project)
     rows = [
         labels[mapped[f"set/{name}"]["image_id"]] for name in ("MASS/1.png", "normal/x/1.png", "MASS/2.png")

@@ -1,4 +1,4 @@
-"""A method for each REST route, with the server's own request and reply types."""
+"""The REST API as methods, with the server's own reply types. `request` reaches any route."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,14 +15,16 @@ from radloop.boxes.schemas import BoxesResult, Rectangle
 from radloop.cycles.schemas import CycleOut
 from radloop.dicomweb.schemas import PullResult
 from radloop.errors import Invalid, NotFound, RadloopError, Unavailable
+from radloop.flags.schemas import FlagOut
 from radloop.images.schemas import FileResult, ImagePage, ReviewResult, UploadResults
 from radloop.jobs.schemas import ACTIVE
-from radloop.labels.schemas import ReadOut, TableResult
+from radloop.labels.schemas import Case, Disputes, ReadOut, TableResult
 from radloop.models.schemas import CurvePoint, ModelOut
 from radloop.predictions.schemas import Prediction, Predictions
-from radloop.projects.schemas import ProjectOut, ProjectStatus
+from radloop.projects.schemas import FindingOut, ProjectOut, ProjectStatus
 from radloop.queue.schemas import TaskOut
 from radloop.schema import fold
+from radloop.team.schemas import TeamReport
 from radloop.users.schemas import IssuedToken, SignInLink, TokenOut, UserOut
 from radloop_client.local import find_server
 
@@ -120,8 +122,23 @@ class Client:
     def status(self, project_id: int) -> ProjectStatus:
         return self._call(ProjectStatus, "GET", f"/projects/{project_id}/status")
 
-    def add_member(self, project_id: int, name: str) -> None:
-        self.request("PUT", f"/projects/{project_id}/members/{quote(name, safe='')}")
+    def findings(self, project_id: int) -> list[FindingOut]:
+        return self._call(list[FindingOut], "GET", f"/projects/{project_id}/findings")
+
+    def add_finding(self, project_id: int, name: str) -> FindingOut:
+        return self._call(
+            FindingOut, "POST", f"/projects/{project_id}/findings", json={"name": name}, repeatable=False
+        )
+
+    def change_finding(self, project_id: int, finding_id: int, **changes: str | bool) -> FindingOut:
+        return self._call(FindingOut, "PATCH", f"/projects/{project_id}/findings/{finding_id}", json=changes)
+
+    def team(self, project_id: int) -> TeamReport:
+        return self._call(TeamReport, "GET", f"/projects/{project_id}/team")
+
+    def add_member(self, project_id: int, name: str, *, lead: bool | None = None) -> None:
+        body = None if lead is None else {"lead": lead}
+        self.request("PUT", f"/projects/{project_id}/members/{quote(name, safe='')}", json=body)
 
     def remove_member(self, project_id: int, name: str) -> None:
         self.request("DELETE", f"/projects/{project_id}/members/{quote(name, safe='')}")
@@ -143,6 +160,13 @@ class Client:
     def upload_labels(self, project_id: int, table: File, *, ignore_unknown: bool = False) -> TableResult:
         path, params = f"/projects/{project_id}/labels", {"ignore_unknown": ignore_unknown}
         return self._call(TableResult, "POST", path, files=_parts("file", [table]), params=params)
+
+    def label_from_folders(self, project_id: int, results: Iterable[FileResult]) -> TableResult:
+        """Label uploaded images by the folders in the names that they were sent under."""
+        file = ("results.json", UploadResults(results=list(results)).model_dump_json().encode())
+        return self._call(
+            TableResult, "POST", f"/projects/{project_id}/labels/from-folders", files=_parts("file", [file])
+        )
 
     def upload_boxes(self, project_id: int, file: File, *, side: int | None = None) -> BoxesResult:
         path, params = f"/projects/{project_id}/boxes", {"side": side} if side else {}
@@ -193,6 +217,23 @@ class Client:
 
     def skip(self, task_id: UUID, reason: str) -> None:
         self.request("POST", f"/tasks/{task_id}/skip", json={"reason": reason})
+
+    def flag(self, task_id: UUID, comment: str) -> None:
+        self.request("PUT", f"/tasks/{task_id}/flag", json={"comment": comment})
+
+    def flags(self, project_id: int) -> list[FlagOut]:
+        return self._call(list[FlagOut], "GET", f"/projects/{project_id}/flags")
+
+    def disputes(self, project_id: int) -> Disputes:
+        return self._call(Disputes, "GET", f"/projects/{project_id}/disputes")
+
+    def open_case(self, image_id: UUID) -> Case:
+        return self._call(Case, "POST", f"/images/{image_id}/case")
+
+    def adjudicate(self, image_id: UUID, findings: Mapping[str, str], **extras: Any) -> ReadOut:
+        return self._call(
+            ReadOut, "PUT", f"/images/{image_id}/adjudication", json={"findings": dict(findings), **extras}
+        )
 
     # Cycles and models
 

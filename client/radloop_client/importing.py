@@ -3,15 +3,14 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import PurePosixPath
 
 from radloop.errors import Invalid
 from radloop.images.names import Miss, match_names, name_forms
 from radloop.images.schemas import FileResult, Verdict
 from radloop.imaging import formats
-from radloop.labels.table import NOTHING_FOUND, read_table
-from radloop.projects.schemas import ProjectOut, TaskType, fold_finding
-from radloop.spreadsheets import csv_text
+from radloop.labels.folders import folder_labeller
+from radloop.labels.table import read_table
+from radloop.projects.schemas import ProjectOut, TaskType
 from radloop_client.client import ApiError, Client
 from radloop_client.file_map import FileMap
 from radloop_client.sources import SourceFile, batches
@@ -64,34 +63,9 @@ def patients_from_table(table: bytes, project: ProjectOut, files: Sequence[Sourc
 
 def check_folder_labels(project: ProjectOut, files: Sequence[SourceFile]) -> None:
     """A zip passes, since its folders are seen only by the server."""
-    if not any(_folder_label(project, file.name) or file.path.suffix.lower() == ".zip" for file in files):
+    label_of = folder_labeller(project.findings, multiclass=project.task is TaskType.MULTICLASS)
+    if not any(label_of(file.name) or file.path.suffix.lower() == ".zip" for file in files):
         raise Invalid(f"No folder is named after a finding of this project: {', '.join(project.findings)}.")
-
-
-def table_from_folders(project: ProjectOut, results: Sequence[FileResult]) -> tuple[bytes, list[str]]:
-    """A label table, and the images that lie in no folder named after a finding."""
-    labels: dict[str, set[str]] = defaultdict(set)
-    unlabelled = []
-    for result in results:
-        if result.image_id and (label := _folder_label(project, result.file)):
-            labels[str(result.image_id)].add(label)
-        elif result.image_id:
-            unlabelled.append(result.file)
-    rows = []
-    for image_id, found in labels.items():
-        # Copies in two folders mean two findings. Where that cannot be, separate rows get it reported.
-        joinable = project.task is TaskType.MULTILABEL and found <= set(project.findings)
-        rows += [(image_id, label) for label in (["|".join(sorted(found))] if joinable else sorted(found))]
-    return csv_text([("image_id", "findings"), *rows]).encode(), unlabelled
-
-
-def _folder_label(project: ProjectOut, name: str) -> str | None:
-    """The nearest folder that is named after a finding."""
-    known = {fold_finding(finding): finding for finding in project.findings}
-    if project.task is TaskType.MULTILABEL:
-        known = dict.fromkeys(NOTHING_FOUND, "No Finding") | known
-    folders = (fold_finding(folder) for folder in reversed(PurePosixPath(name).parent.parts))
-    return next((known[folder] for folder in folders if folder in known), None)
 
 
 def _send_all(

@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 
 class Request(BaseModel):
@@ -25,6 +25,12 @@ class Problem(Reply):
     detail: str
 
 
+class RowProblem(Reply):
+    row: int = Field(description="As a spreadsheet numbers it.")
+    file: str | None = None
+    reason: str
+
+
 def _printable(text: str) -> str:
     if any(unicodedata.category(character) == "Cc" for character in text):
         raise ValueError("must not contain control characters")
@@ -34,6 +40,15 @@ def _printable(text: str) -> str:
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100), AfterValidator(_printable)
 ]
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not contain a NUL character")
+    return text
+
+
+Prose = Annotated[str, StringConstraints(max_length=10_000), AfterValidator(_storable)]
 
 
 def fold(text: str) -> str:

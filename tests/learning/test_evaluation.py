@@ -15,7 +15,7 @@ def test_auc_is_scikit_learns_with_ties_and_without_unsure_labels():
     labels, scores = cohort()
     scores = scores.round()
     labels[:40, 0], labels[40:80, 0] = -1, -2
-    evaluation = Evaluator(labels, np.arange(400), seed=0).evaluate(scores)
+    evaluation = Evaluator(labels, np.arange(400), seed=0).evaluate(scores, np.ones(2))
     expected = [roc_auc_score(labels[80:, 0], scores[80:, 0]), roc_auc_score(labels[:, 1], scores[:, 1])]
     assert [finding.auc.value for finding in evaluation.findings] == pytest.approx(expected)
     assert evaluation.macro_auc.value == pytest.approx(np.mean(expected))
@@ -23,12 +23,8 @@ def test_auc_is_scikit_learns_with_ties_and_without_unsure_labels():
 
 def test_repeat_films_of_a_patient_do_not_narrow_the_interval():
     labels, scores = cohort(100)
-    once = Evaluator(labels, np.arange(100), seed=0).evaluate(scores).macro_auc
-    repeated = (
-        Evaluator(labels.repeat(9, 0), np.arange(100).repeat(9), seed=0)
-        .evaluate(scores.repeat(9, 0))
-        .macro_auc
-    )
+    once = Evaluator(labels, np.arange(100), seed=0).macro_auc(scores)
+    repeated = Evaluator(labels.repeat(9, 0), np.arange(100).repeat(9), seed=0).macro_auc(scores.repeat(9, 0))
     assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
 
 
@@ -37,7 +33,7 @@ def test_the_interval_covers_the_truth():
     estimates = []
     for seed in range(100):
         labels, scores = cohort(200, seed=seed)
-        estimates.append(Evaluator(labels, np.arange(200), seed=seed).evaluate(scores).macro_auc)
+        estimates.append(Evaluator(labels, np.arange(200), seed=seed).macro_auc(scores))
     assert 88 <= sum(each.low < truth < each.high for each in estimates) < 100
 
 
@@ -53,4 +49,4 @@ def test_the_four_outcomes():
 
 def test_nothing_to_evaluate():
     evaluator = Evaluator(np.zeros((0, 2), np.int8), np.zeros(0, np.int64), seed=0)
-    assert evaluator.evaluate(np.zeros((0, 2), np.float32)).macro_auc is None
+    assert evaluator.macro_auc(np.zeros((0, 2), np.float32)) is None

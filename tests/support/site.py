@@ -132,7 +132,7 @@ class Site(Tenant):
             return reply.result()
 
     def objects(self, *folders):
-        folders = folders or ("images", "previews", "embeddings", "models", "temporary", "exports")
+        folders = folders or ("images", "previews", "embeddings", "models", "temporary", "scores")
         return {key for folder in folders for key, _ in self.backend.objects.list(folder)}
 
     def everything_stored(self):

@@ -39,12 +39,12 @@ def test_nihs_own_files_go_in_and_the_same_labels_come_out(embedded_site, tmp_pa
         rows = list(csv.DictReader(truth))
     labels, splits = site.labels(project.id), defaultdict(set)
     for row in rows:
-        label = labels.pop(image_of[row["file"]])
+        label = labels[image_of[row["file"]]]
         splits[row["patient"]].add(label["split"])
         assert [label[name] for name in project.findings] == [
             str(int(name in row["findings"].split("|"))) for name in project.findings
         ]
-    assert labels == {}
+    assert labels.keys() == set(image_of.values())
     assert {len(each) for each in splits.values()} == {1}
     boxes = site.admin.upload_boxes(project.id, data / "BBox_List_2017.csv")
     assert (boxes.imported, boxes.problems) == (

@@ -12,8 +12,9 @@ from radloop_client.cli.terminal import ProjectName, open_project, pairs, progre
 
 if TYPE_CHECKING:
     from radloop.images.schemas import FileResult
-    from radloop.labels.schemas import RowProblem, TableResult
+    from radloop.labels.schemas import TableResult
     from radloop.projects.schemas import ProjectOut
+    from radloop.schema import RowProblem
     from radloop_client.file_map import FileMap
 
 app = typer.Typer()
@@ -66,20 +67,11 @@ def import_images(
     typer.echo(f"Each file's verdict and image id is in {file_map.path}")
 
     if labels_from_folders:
-        table, unlabelled = importing.table_from_folders(project, results)
-        show_some([f"{file}: no folder above it is named after a finding." for file in unlabelled])
-    if table is not None:
-        result = client.upload_labels(project.id, ("table", table), ignore_unknown=ignore_unknown)
-        if labels_from_folders:  # the user has no table, so its rows mean nothing to them
-            file_of = {str(each.image_id): each.file for each in results}
-            show_some(
-                [
-                    f"{file_of.get(str(p.file))}: its copies lie in folders that disagree."
-                    for p in result.problems
-                ]
-            )
-            result.problems = []
-        _report_table(result)
+        result = client.label_from_folders(project.id, results)
+        show_some([f"{problem.file}: {problem.reason}" for problem in result.problems])
+        typer.echo(f"Labels for {result.imported:,} images, problems: {len(result.problems):,}")
+    elif table is not None:
+        _report_table(client.upload_labels(project.id, ("table", table), ignore_unknown=ignore_unknown))
     if not any(result.image_id for result in results):
         sys.exit("radloop: no image was found.")
 

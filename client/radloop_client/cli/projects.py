@@ -50,10 +50,14 @@ def change_settings(
 
 
 @app.command()
-def add_member(name: ProjectName, user: str) -> None:
+def add_member(
+    name: ProjectName,
+    user: str,
+    lead: Annotated[bool | None, typer.Option(help="Whether they adjudicate and see flags.")] = None,
+) -> None:
     """Let a user into a project."""
     client, project = open_project(name)
-    client.add_member(project.id, user)
+    client.add_member(project.id, user, lead=lead)
 
 
 @app.command()

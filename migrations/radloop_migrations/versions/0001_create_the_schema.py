@@ -27,7 +27,10 @@ def upgrade() -> None:
         sa.Column("settings", sa.JSON(), nullable=False),
         sa.Column("seed", INTEGER, nullable=False),
         sa.Column("created_at", TIME, nullable=False),
+        sa.Column("tasks_placed", INTEGER, nullable=False),
         sa.Column("serving_version", INTEGER, nullable=True),
+        sa.Column("scores_key", sa.Text(), nullable=True),
+        sa.Column("metrics", sa.JSON(), nullable=True),
         sa.Column("curve", sa.JSON(), nullable=False),
         sa.Column("unseen_changes", INTEGER, nullable=False),
         sa.Column("unseen_reads", INTEGER, nullable=False),
@@ -74,6 +77,7 @@ def upgrade() -> None:
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("project_id", INTEGER, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("retired", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_findings_project_id"),
         sa.PrimaryKeyConstraint("id", name="pk_findings"),
     )
@@ -108,6 +112,7 @@ def upgrade() -> None:
         "members",
         sa.Column("project_id", INTEGER, nullable=False),
         sa.Column("user_id", INTEGER, nullable=False),
+        sa.Column("lead", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_members_project_id"),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_members_user_id"),
         sa.PrimaryKeyConstraint("project_id", "user_id", name="pk_members"),
@@ -239,6 +244,8 @@ def upgrade() -> None:
         sa.Column("project_id", INTEGER, nullable=False),
         sa.Column("answers", sa.JSON(), nullable=False),
         sa.Column("source", sa.String(32), nullable=False),
+        sa.Column("readers", INTEGER, nullable=False),
+        sa.Column("disputed", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_labels_image_id"),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_labels_project_id"),
         sa.PrimaryKeyConstraint("image_id", name="pk_labels"),
@@ -267,6 +274,7 @@ def upgrade() -> None:
         sa.Column("image_id", sa.Uuid(), nullable=False),
         sa.Column("cycle_id", INTEGER, nullable=True),
         sa.Column("position", INTEGER, nullable=False),
+        sa.Column("slot", INTEGER, nullable=False),
         sa.Column("reason", sa.String(32), nullable=False),
         sa.Column("probability", sa.Double(), nullable=True),
         sa.Column("scores", sa.JSON(), nullable=True),
@@ -282,6 +290,34 @@ def upgrade() -> None:
     op.create_index("ix_tasks_image_id", "tasks", ["image_id"])
     op.create_index("ix_tasks_project_id_state_position", "tasks", ["project_id", "state", "position"])
     op.create_index("ix_tasks_state_lease_expires_at", "tasks", ["state", "lease_expires_at"])
+
+    op.create_table(
+        "unblinded",
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("user_id", INTEGER, nullable=False),
+        sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_unblinded_image_id"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_unblinded_user_id"),
+        sa.PrimaryKeyConstraint("image_id", "user_id", name="pk_unblinded"),
+    )
+    op.create_table(
+        "flags",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("project_id", INTEGER, nullable=False),
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("task_id", sa.Uuid(), nullable=False),
+        sa.Column("user_id", INTEGER, nullable=False),
+        sa.Column("comment", sa.Text(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("resolved_at", TIME, nullable=True),
+        sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_flags_image_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_flags_project_id"),
+        sa.ForeignKeyConstraint(["task_id"], ["tasks.id"], name="fk_flags_task_id"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_flags_user_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_flags"),
+        sa.UniqueConstraint("task_id", "user_id", name="uq_flags_task_id_user_id"),
+    )
+    op.create_index("ix_flags_image_id", "flags", ["image_id"])
+    op.create_index("ix_flags_project_id", "flags", ["project_id"])
 
     op.create_table(
         "leases",
@@ -307,6 +343,9 @@ def upgrade() -> None:
         sa.Column("source", sa.String(32), nullable=False),
         sa.Column("revision", INTEGER, nullable=False),
         sa.Column("answers", sa.JSON(), nullable=False),
+        sa.Column("boxes", sa.JSON(), nullable=False),
+        sa.Column("comment", sa.Text(), nullable=True),
+        sa.Column("seconds", sa.Double(), nullable=True),
         sa.Column("created_at", TIME, nullable=False),
         sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_reads_image_id"),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_reads_project_id"),
@@ -316,7 +355,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("task_id", "user_id", "revision", name="uq_reads_task_id_user_id_revision"),
     )
     op.create_index("ix_reads_image_id", "reads", ["image_id"])
-    op.create_index("ix_reads_project_id_user_id", "reads", ["project_id", "user_id"])
+    op.create_index("ix_reads_project_id_user_id_id", "reads", ["project_id", "user_id", "id"])
 
     _make_append_only("reads", "audit_events", "model_versions")
 

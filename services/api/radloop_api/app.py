@@ -18,6 +18,7 @@ from radloop_api.routes import (
     exports,
     images,
     labels,
+    leads,
     models,
     projects,
     queue,
@@ -45,7 +46,20 @@ def create_app(backend: Backend) -> FastAPI:
         app.add_middleware(CORSMiddleware, allow_origins=origins, allow_headers=["Authorization"])
 
     api = APIRouter(prefix="/api/v1", responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}})
-    for module in (session, users, projects, queue, images, labels, cycles, models, exports, dicomweb, audit):
+    for module in (
+        session,
+        users,
+        projects,
+        queue,
+        leads,
+        images,
+        labels,
+        cycles,
+        models,
+        exports,
+        dicomweb,
+        audit,
+    ):
         api.include_router(module.router, max_body_size=_MAX_JSON_BYTES)
     for module in (images, labels, models, dicomweb):
         api.include_router(module.uploads, max_body_size=backend.settings.max_upload_bytes)

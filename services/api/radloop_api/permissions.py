@@ -7,7 +7,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from radloop.backend import Backend
 from radloop.errors import Forbidden, NotSignedIn
-from radloop.projects.members import require_member
+from radloop.projects.members import require_lead, require_member
 from radloop.projects.orm import Project
 from radloop.projects.service import get_project
 from radloop.users import tokens
@@ -80,6 +80,15 @@ async def _engineer_project(_: Engineer, project: MemberProject) -> Project:
 
 
 EngineerProject = Annotated[Project, Depends(_engineer_project)]
+
+
+def _lead_project(user: Anyone, project: MemberProject, backend: Server) -> Project:
+    with backend.database.read() as db:
+        require_lead(db, project.id, user)
+    return project
+
+
+LeadProject = Annotated[Project, Depends(_lead_project)]
 
 
 def _managed_project(user: Engineer, project_id: Number, backend: Server) -> Project:

@@ -83,6 +83,6 @@ def _reply(request: Request, status: int, detail: str) -> Response:
     if "text/html" in request.headers.get("accept", "") and not path.startswith("/api/"):
         if status == HTTPStatus.UNAUTHORIZED:
             return RedirectResponse(f"/sign-in?next={quote(path)}", HTTPStatus.SEE_OTHER)
-        return render(request, "problem.html", status_code=status, problem=problem)
+        return render(request, "problem", status_code=status, problem=problem)
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
     return JSONResponse(problem.model_dump(), status, headers, media_type="application/problem+json")

@@ -7,5 +7,5 @@ from jinja2 import Environment, PackageLoader
 _templates = Jinja2Templates(env=Environment(loader=PackageLoader("radloop_api"), autoescape=True))
 
 
-def render(request: Request, template: str, status_code: int = 200, **context: Any) -> Response:
-    return _templates.TemplateResponse(request, template, context, status_code)
+def render(request: Request, page: str, status_code: int = 200, **context: Any) -> Response:
+    return _templates.TemplateResponse(request, f"{page}.html", context | {"page": page}, status_code)

@@ -6,8 +6,8 @@ from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from radloop.boxes.schemas import Rectangle
 from radloop.errors import Invalid
-from radloop.labels.schemas import RowProblem
 from radloop.labels.table import FILE_HEADINGS, FINDINGS_HEADINGS, NOTHING_FOUND, find_column
+from radloop.schema import RowProblem
 from radloop.spreadsheets import read_sheet
 
 Size = tuple[float, float]

@@ -15,9 +15,9 @@ from radloop.images.names import Miss
 from radloop.images.orm import Image
 from radloop.images.sources import find_images
 from radloop.labels.answers import find_finding
-from radloop.labels.schemas import RowProblem
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
+from radloop.schema import RowProblem
 from radloop.users.orm import User
 
 

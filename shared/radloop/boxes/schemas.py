@@ -1,7 +1,6 @@
 from pydantic import Field
 
-from radloop.labels.schemas import RowProblem
-from radloop.schema import Reply, Request
+from radloop.schema import Reply, Request, RowProblem
 
 
 class Rectangle(Request):

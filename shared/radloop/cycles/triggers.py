@@ -15,8 +15,8 @@ from radloop.jobs.orm import Job
 from radloop.jobs.schemas import ACTIVE, JobQueue, JobState
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
+from radloop.queue.batches import awaiting_first_read
 from radloop.queue.orm import Task
-from radloop.queue.schemas import TaskState
 
 SETTLE = timedelta(seconds=2)  # after an upload, in case more follows
 LONGEST_WAIT = timedelta(seconds=60)  # for a stream of uploads that never settles
@@ -70,7 +70,4 @@ def due(db: Session, project: Project, now: datetime) -> Trigger | None:
 
 
 def _open_tasks(db: Session, project: Project) -> int:
-    return (
-        db.scalar(select(func.count()).where(Task.project_id == project.id, Task.state == TaskState.OPEN))
-        or 0
-    )
+    return db.scalar(select(func.count()).where(Task.project_id == project.id, awaiting_first_read())) or 0

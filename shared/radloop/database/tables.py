@@ -4,6 +4,7 @@ from radloop.audit import orm as audit
 from radloop.boxes import orm as boxes
 from radloop.database.base import Base
 from radloop.embeddings import orm as embeddings
+from radloop.flags import orm as flags
 from radloop.images import orm as images
 from radloop.instance import orm as instance
 from radloop.jobs import orm as jobs
@@ -19,6 +20,7 @@ __all__ = [
     "audit",
     "boxes",
     "embeddings",
+    "flags",
     "images",
     "instance",
     "jobs",

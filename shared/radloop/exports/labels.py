@@ -6,12 +6,25 @@ from typing import Any
 
 from radloop.exports.records import Export, Record
 from radloop.labels.answers import answers_by_name
+from radloop.labels.derive import current_reads
 from radloop.labels.orm import Label
-from radloop.labels.schemas import CODES, Source
+from radloop.labels.reads import describe_read
+from radloop.labels.schemas import CODES
 from radloop.projects.schemas import EXPORT_COLUMNS
 from radloop.spreadsheets import csv_text
 
-_READ_COLUMNS = ("read_id", "image_id", "synthetic", "source", "user", "revision", "current", "created_at")
+_READ_COLUMNS = (
+    "read_id",
+    "image_id",
+    "synthetic",
+    "source",
+    "user",
+    "revision",
+    "current",
+    "created_at",
+    "seconds",
+    "comment",
+)
 _SOURCE_COLUMNS = ("source_files", "source_patient_ids")
 Line = dict[str, Any]
 
@@ -48,14 +61,11 @@ def _labels(export: Export) -> Iterator[list[Line]]:
 
 
 def _reads(export: Export) -> Iterator[list[Line]]:
-    """Every revision. `current` marks each reader's last word, the last adjudication and the last table."""
+    """Every revision. `current` marks those that still stand."""
     for page in export.pages(Label.image_id.is_not(None), details=True):
         lines = []
         for record in page:
-            last = {
-                (read.source, read.user_id if read.source is Source.READER else 0): read
-                for read in record.reads
-            }
+            current = current_reads(record.reads)
             lines += [
                 {
                     "read_id": read.id,
@@ -64,10 +74,13 @@ def _reads(export: Export) -> Iterator[list[Line]]:
                     "source": read.source.value,
                     "user": export.user_names.get(read.user_id),
                     "revision": read.revision,
-                    "current": read in last.values(),
+                    "current": read in current,
                     "created_at": read.created_at.isoformat(timespec="seconds"),
-                    "findings": answers_by_name(export.project, read.answers),
+                    "seconds": read.seconds and round(read.seconds, 1),
                 }
+                | describe_read(export.project, read).model_dump(
+                    mode="json", include={"findings", "boxes", "comment"}
+                )
                 | _sources(export, record)
                 for read in record.reads
             ]

@@ -13,8 +13,9 @@ from radloop.boxes.orm import ImportedBoxes
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus, SourceOut
 from radloop.images.sources import open_sources
-from radloop.labels.derive import reads_of
+from radloop.labels.derive import latest_by_reader, reads_of
 from radloop.labels.orm import Label, Read
+from radloop.labels.schemas import Source
 from radloop.patients.orm import Patient
 from radloop.projects.orm import Project
 from radloop.users.orm import User
@@ -86,6 +87,15 @@ class Export:
     def _add_details(self, db: Session, page: dict[UUID, Record]) -> None:
         for image_id, reads in reads_of(db, page).items():
             page[image_id].reads = reads
+            # An adjudicator's boxes replace the readers'.
+            final = [read for read in reads if read.source is Source.ADJUDICATION][-1:] or latest_by_reader(
+                reads
+            ).values()
+            page[image_id].boxes = [
+                PlacedBox(key, rectangle, self.user_names.get(read.user_id))
+                for read in final
+                for key, *rectangle in dict.fromkeys(map(tuple, read.boxes))
+            ]
         for row in db.scalars(
             select(ImportedBoxes).where(ImportedBoxes.image_id.in_(page)).order_by(ImportedBoxes.finding_id)
         ):

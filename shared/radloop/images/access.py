@@ -1,28 +1,40 @@
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, and_, exists, select
+from sqlalchemy import ColumnElement, and_, exists, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from radloop.errors import Forbidden, NotFound
+from radloop.flags.orm import Flag
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus
-from radloop.projects.members import require_member
-from radloop.queue.orm import Lease
+from radloop.labels.orm import Label
+from radloop.projects.members import require_lead, require_member
+from radloop.queue.orm import Lease, Unblinded
 from radloop.users.orm import User
 from radloop.users.schemas import Role
 
 
 def get_image(db: Session, image_id: UUID, user: User) -> Image:
     """An image that `user` may see. Readers see only what the queue has given them."""
-    image = db.get(Image, image_id)
-    if image is None:
-        raise NotFound(f"There is no image {image_id}.")
-    require_member(db, image.project_id, user)
+    image = _member_image(db, image_id, user)
     shown = select(Image.id).where(Image.id == image.id, shown_to(image.project_id, user))
     if user.role is Role.READER and not db.scalar(shown):
         raise Forbidden(
             "Readers can open only the images of their own tasks, and the other views of those studies."
         )
+    return image
+
+
+def get_lead_image(db: Session, image_id: UUID, user: User) -> Image:
+    """A reader who is a lead may open the case of an image that was flagged or read more than once."""
+    image = _member_image(db, image_id, user)
+    require_lead(db, image.project_id, user)
+    flagged, compared = (
+        exists().where(Flag.image_id == image.id),
+        exists().where(Label.image_id == image.id, Label.readers > 1),
+    )
+    if user.role is Role.READER and not db.scalar(select(or_(flagged, compared))):
+        raise Forbidden("Leads can open only images that were flagged, or read by more than one reader.")
     return image
 
 
@@ -37,4 +49,14 @@ def shown_to(project_id: int, user: User) -> ColumnElement[bool]:
         given.study_uid == Image.study_uid,
         given.patient_id == Image.patient_id,
     )
-    return and_(shown, exists().where(*same_study, Lease.image_id == given.id, Lease.user_id == user.id))
+    leased = exists().where(*same_study, Lease.image_id == given.id, Lease.user_id == user.id)
+    opened = exists().where(*same_study, Unblinded.image_id == given.id, Unblinded.user_id == user.id)
+    return and_(shown, or_(leased, opened))
+
+
+def _member_image(db: Session, image_id: UUID, user: User) -> Image:
+    image = db.get(Image, image_id)
+    if image is None:
+        raise NotFound(f"There is no image {image_id}.")
+    require_member(db, image.project_id, user)
+    return image

@@ -1,5 +1,8 @@
 """Listing a project's images, for engineers."""
 
+from uuid import UUID
+
+import numpy as np
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
@@ -7,6 +10,7 @@ from radloop.images.orm import Image, eligible
 from radloop.images.schemas import ImageFilter, ImageOut, ImagePage, ImageQuery
 from radloop.labels.answers import answers_by_name, find_finding
 from radloop.labels.orm import Label
+from radloop.models.scores import UNCERTAINTY, ImageScores
 from radloop.patients.orm import Patient
 from radloop.projects.orm import Project
 
@@ -36,16 +40,37 @@ def matching(project: Project, wanted: ImageFilter) -> Select[Image, Patient, La
     return query
 
 
-def list_images(db: Session, project: Project, wanted: ImageQuery) -> ImagePage:
+def list_images(db: Session, project: Project, wanted: ImageQuery, scores: ImageScores) -> ImagePage:
     query = matching(project, wanted)
-    total = db.scalar(query.with_only_columns(func.count())) or 0
-    rows = db.execute(query.order_by(Image.draw).offset(wanted.offset).limit(wanted.limit))
-    return ImagePage(total=total, images=[describe(project, *row) for row in rows])
+    ids = query.with_only_columns(Image.id).order_by(Image.draw)
+    if wanted.order_by:
+        column = UNCERTAINTY if wanted.order_by == UNCERTAINTY else find_finding(project, wanted.order_by).key
+        every = db.scalars(ids).all()
+        order = np.argsort(-scores.of(every, column), kind="stable")  # those without a score come last
+        total, page = len(every), [every[at] for at in order[wanted.offset :][: wanted.limit]]
+    else:
+        total = db.scalar(query.with_only_columns(func.count())) or 0
+        page = list(db.scalars(ids.offset(wanted.offset).limit(wanted.limit)))
+    return ImagePage(total=total, images=describe_images(db, project, page, scores))
 
 
-def describe(project: Project, image: Image, patient: Patient, label: Label | None) -> ImageOut:
-    derived = {
-        "split": "retired" if image.retired else patient.split,
-        "findings": answers_by_name(project, label.answers) if label else {},
+def describe_images(
+    db: Session, project: Project, image_ids: list[UUID], scores: ImageScores
+) -> list[ImageOut]:
+    rows = {
+        row[0].id: row for row in db.execute(matching(project, ImageFilter()).where(Image.id.in_(image_ids)))
     }
-    return ImageOut.model_validate(vars(image) | derived)
+    probabilities = {finding.name: scores.of(image_ids, finding.key) for finding in project.findings}
+    described = []
+    for at, (image_id, uncertainty) in enumerate(
+        zip(image_ids, scores.of(image_ids, UNCERTAINTY), strict=True)
+    ):
+        image, patient, label = rows[image_id]
+        derived = {
+            "split": "retired" if image.retired else patient.split,
+            "findings": answers_by_name(project, label.answers) if label else {},
+            "probabilities": {name: float(p[at]) for name, p in probabilities.items() if not np.isnan(p[at])},
+            "uncertainty": None if np.isnan(uncertainty) else float(uncertainty),
+        }
+        described.append(ImageOut.model_validate(vars(image) | derived))
+    return described

@@ -27,6 +27,7 @@ from radloop.masks.orm import Mask
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
 from radloop.queue.batches import drop_unservable_tasks
+from radloop.queue.second_reads import balance_tasks
 from radloop.users.orm import User
 
 _READY, _HELD, _EXCLUDED = ImageStatus.READY, ImageStatus.HELD, ImageStatus.EXCLUDED
@@ -57,6 +58,7 @@ def review_images(backend: Backend, project: Project, review: Review, *, by: Use
                 _forget_pixels(db, moved)
                 db.execute(delete(Mask).where(Mask.image_id.in_(image_ids)))
             drop_unservable_tasks(db, locked)
+            balance_tasks(db, locked, [image_id for image_id, _ in moved])
             locked.note_change()
             record(
                 db,

@@ -64,6 +64,7 @@ class ImageFilter(Request):
 
 
 class ImageQuery(ImageFilter):
+    order_by: Name | None = Field(None, description="`uncertainty` or a finding: the highest score first.")
     offset: int = Field(0, ge=0, le=2**31)
     limit: int = Field(100, ge=1, le=1000)
 
@@ -77,12 +78,15 @@ class ImageOut(Reply):
     synthetic: bool
     width: int
     height: int
+    spacing: list[float] | None
     modality: str | None
     view: str | None
     body_part: str | None
     study_uid: str
     created_at: datetime
     findings: dict[str, Answer]
+    probabilities: dict[str, float] = Field(description="As of the last cycle. Test images are never scored.")
+    uncertainty: float | None
 
 
 class ImagePage(Reply):

@@ -41,6 +41,23 @@ class Picture:
     def rendered_png(self) -> bytes:
         return encode_png(self.grey() if self.colour is None else self.colour)
 
+    def samples(self) -> tuple[bytes, dict[str, float]]:
+        """For a viewer that does its own windowing: raw rows from the top, and how to read them."""
+        height, width = self.levels.shape
+        values: NDArray[Any] = self.levels.astype("<u2", copy=False)
+        black, white = self.black, self.white
+        if self.colour is not None:
+            values, black, white = self.colour, 0, 255
+        elif values.max() < 256:
+            values = values.astype(np.uint8)
+        layout = {
+            "width": width,
+            "height": height,
+            "channels": 1 + 2 * (values.ndim - 2),
+            "bytes": values.itemsize,
+        }
+        return values.tobytes(), layout | {"black": black, "white": white}
+
     def rendered_jpeg(self) -> bytes:
         return bytes(imagecodecs.jpeg8_encode(self.grey() if self.colour is None else self.colour, level=92))
 

@@ -30,6 +30,11 @@ def latest_by_reader(reads: Iterable[Read]) -> dict[int, Read]:
     return {read.user_id: read for read in reads if read.source is Source.READER}
 
 
+def current_reads(reads: Iterable[Read]) -> list[Read]:
+    """Each reader's last word, the last adjudication and the last table."""
+    return list({(r.source, r.user_id if r.source is Source.READER else 0): r for r in reads}.values())
+
+
 def reads_of(db: Session, image_ids: Collection[UUID]) -> dict[UUID, list[Read]]:
     reads = defaultdict(list)
     for read in db.scalars(select(Read).where(Read.image_id.in_(image_ids)).order_by(Read.id)):
@@ -44,12 +49,21 @@ def refresh_labels(db: Session, project: Project, image_ids: Collection[UUID]) -
             "project_id": project.id,
             "answers": derive(reads, multiclass=project.multiclass),
             "source": min((read.source for read in reads), key=list(Source).index),
+            "readers": len(latest_by_reader(reads)),
+            "disputed": _disputed(reads, project),
         }
         for image_id, reads in reads_of(db, image_ids).items()
     ]
     if rows:
         db.execute(delete(Label).where(Label.image_id.in_(image_ids)))
         db.execute(insert(Label), rows)
+
+
+def _disputed(reads: Sequence[Read], project: Project) -> bool:
+    opinions = [read.answers for read in latest_by_reader(reads).values()]
+    if len(opinions) < 2 or any(read.source is Source.ADJUDICATION for read in reads):
+        return False
+    return any(len({each[f.key] for each in opinions if f.key in each}) > 1 for f in project.findings)
 
 
 def _consensus(opinions: list[Answers], *, multiclass: bool) -> Answers:

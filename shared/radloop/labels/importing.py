@@ -15,25 +15,21 @@ from radloop.images.schemas import SourceOut
 from radloop.images.sources import find_images, remember_sources
 from radloop.labels.derive import derive, reads_of, refresh_labels
 from radloop.labels.orm import Label, Read
-from radloop.labels.schemas import Answer, RowProblem, Source, TableResult
-from radloop.labels.table import Row, read_table
+from radloop.labels.schemas import Answer, Source, TableResult
+from radloop.labels.table import Row, Table
 from radloop.patients.identity import name_patients
 from radloop.patients.splits import move_unfixed, stratified_splits
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
 from radloop.queue.batches import drop_waiting_tasks
+from radloop.schema import RowProblem
 from radloop.users.orm import User
 
 Labels = dict[UUID, dict[str, Answer]]
 
 
-def import_table(
-    backend: Backend, project: Project, data: bytes, *, by: User, ignore_unknown: bool = False
-) -> TableResult:
+def import_table(backend: Backend, project: Project, table: Table, *, by: User) -> TableResult:
     """Works in short transactions, so that readers carry on. Repeating it finishes an interrupted import."""
-    table = read_table(
-        data, project.finding_names, multiclass=project.multiclass, ignore_unknown=ignore_unknown
-    )
     result = TableResult(problems=table.problems, ignored_columns=table.ignored_columns)
     with backend.database.read() as db:
         matches = find_images(db, backend.keys, project.id, {row.file for row in table.rows})

@@ -15,7 +15,7 @@ class Read(Base):
     __tablename__ = "reads"
     __table_args__ = (
         UniqueConstraint("task_id", "user_id", "revision"),
-        Index(None, "project_id", "user_id"),
+        Index(None, "project_id", "user_id", "id"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -27,6 +27,10 @@ class Read(Base):
     revision: Mapped[int] = mapped_column(default=1)
     # Finding key -> answer. A finding that is missing here was not read.
     answers: Mapped[dict[str, Any]]
+    # Each is [finding key, x, y, width, height].
+    boxes: Mapped[list[Any]] = mapped_column(default=list)
+    comment: Mapped[str | None]
+    seconds: Mapped[float | None]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
 
 
@@ -40,3 +44,6 @@ class Label(Base):
     answers: Mapped[dict[str, Any]]
     # The highest-ranking source that had a say.
     source: Mapped[Source]
+    readers: Mapped[int]
+    # The readers differ, and nobody has adjudicated.
+    disputed: Mapped[bool]

@@ -3,7 +3,9 @@ from uuid import UUID
 
 from pydantic import Field
 
-from radloop.schema import Reply, Request
+from radloop.boxes.schemas import Rectangle
+from radloop.imaging.schemas import ViewOut
+from radloop.schema import Prose, Reply, Request, RowProblem
 
 
 class Answer(StrEnum):
@@ -23,24 +25,46 @@ class Source(StrEnum):
     TABLE = "table"
 
 
+class FindingBox(Rectangle):
+    """In stored pixels, from the top left corner."""
+
+    finding: str
+
+
 class ReadIn(Request):
     findings: dict[str, Answer] = Field(
         min_length=1,
         description="A finding that is left out counts as not read. "
         "In a multi-class project it is enough to name the class that is present.",
     )
+    boxes: list[FindingBox] = Field([], max_length=200)
+    comment: Prose = ""
+    seconds: float | None = Field(None, ge=0, description="Time spent. By default, the time since the lease.")
 
 
 class ReadOut(Reply):
-    task_id: UUID
+    task_id: UUID | None
     revision: int = Field(description="1 for the first answer; it rises each time the answer changes.")
     findings: dict[str, Answer]
+    boxes: list[FindingBox]
+    comment: str
 
 
-class RowProblem(Reply):
-    row: int = Field(description="As a spreadsheet numbers it.")
-    file: str | None = None
-    reason: str
+class AttributedRead(ReadOut):
+    user: str
+    source: Source
+
+
+class Case(Reply):
+    views: list[ViewOut] = Field(description="The image, then the other views of its study.")
+    reads: list[AttributedRead] = Field(
+        description="Each reader's latest, and the latest table and adjudication."
+    )
+
+
+class Disputes(Reply):
+    total: int
+    image_ids: list[UUID]
 
 
 class TableResult(Reply):

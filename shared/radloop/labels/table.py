@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from radloop.errors import Invalid
 from radloop.labels.classes import complete
-from radloop.labels.schemas import Answer, RowProblem
+from radloop.labels.schemas import Answer
 from radloop.patients.ids import real_patient_id
 from radloop.projects.schemas import EXPORT_COLUMNS, fold_finding
-from radloop.schema import fold
+from radloop.schema import RowProblem, fold
 from radloop.spreadsheets import Sheet, read_sheet
 
 # Headings, without case, spaces or punctuation. In each list the earlier ones are preferred.
@@ -88,7 +88,7 @@ def read_table(
             answers = {}
         patient = re.sub(r"^(\d+)\.0$", r"\1", real_patient_id(_cell(cells, columns.patient)))
         if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", patient):
-            reason = f"The patient id {patient} was rounded by a spreadsheet, and is not used. Format the column as text."
+            reason = f"The patient id {patient} was rounded by a spreadsheet. Format its column as text."
             table.problems.append(RowProblem(row=number, file=file, reason=reason))
             patient = ""
         table.rows.append(Row(number, file, patient, _cell(cells, columns.issuer), answers))

@@ -1,11 +1,12 @@
 import hashlib
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from radloop.errors import NotFound, Unavailable
 from radloop.models.orm import ModelVersion
-from radloop.models.schemas import ModelOut
+from radloop.models.schemas import Metrics, ModelOut
 from radloop.objects.store import ObjectStore
 from radloop.projects.orm import Project
 
@@ -41,13 +42,17 @@ def load_file(objects: ObjectStore, sha256: str) -> bytes:
 
 def describe(project: Project, model: ModelVersion) -> ModelOut:
     columns = {name: getattr(model, name) for name in ModelOut.model_fields if name != "serving"}
-    by_key = model.metrics["findings"]
-    by_name = {finding.name: by_key[finding.key] for finding in project.findings if finding.key in by_key}
     extra = {
         "serving": model.version == project.serving_version,
-        "metrics": model.metrics | {"findings": by_name},
+        "metrics": named_metrics(project, model.metrics),
     }
     return ModelOut.model_validate(columns | extra)
+
+
+def named_metrics(project: Project, stored: dict[str, Any]) -> Metrics:
+    """Stored metrics have their findings by key."""
+    by_name = {f.name: stored["findings"][f.key] for f in project.findings if f.key in stored["findings"]}
+    return Metrics.model_validate(stored | {"findings": by_name})
 
 
 def _key(sha256: str) -> str:

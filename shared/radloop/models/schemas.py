@@ -27,12 +27,27 @@ class Comparison(Reply):
     difference: Estimate | None = Field(description="In macro AUC, on the same validation patients.")
 
 
+class Confusion(Reply):
+    true_positives: int
+    false_negatives: int
+    false_positives: int
+    true_negatives: int
+
+
 class FindingMetrics(Reply):
+    """All but the counts are None while too few patients have, or lack, the finding."""
+
     positives: int
     negatives: int
-    auc: Estimate | None = Field(
-        description="None while too few validation patients have, or lack, the finding."
-    )
+    auc: Estimate | None
+    average_precision: Estimate | None
+    threshold: float | None = Field(description="Fixed on training data, when the model was fitted.")
+    confusion: Confusion | None
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    ppv: Estimate | None
+    f1: float | None
+    roc: list[tuple[float, float]] | None = Field(description="False and true positive rates.")
 
 
 class Metrics(Reply):

@@ -4,7 +4,9 @@ from sqlalchemy.orm import Session
 from radloop.audit.log import record
 from radloop.errors import Forbidden
 from radloop.projects.orm import Member, Project
+from radloop.projects.schemas import MemberOut
 from radloop.users.orm import User
+from radloop.users.schemas import Role
 
 
 def is_member(db: Session, project_id: int, user: User) -> bool:
@@ -17,15 +19,38 @@ def require_member(db: Session, project_id: int, user: User) -> None:
         raise Forbidden(f"You are not a member of project {project_id}.")
 
 
-def list_members(db: Session, project: Project) -> list[User]:
-    members = select(User).join(Member).where(Member.project_id == project.id)
-    return list(db.scalars(members.order_by(User.folded_name)))
+def is_lead(db: Session, project_id: int, user: User) -> bool:
+    """Every engineer and admin in the project is one."""
+    member = db.get(Member, (project_id, user.id))
+    return member is not None and (member.lead or user.role is not Role.READER)
 
 
-def add_member(db: Session, project: Project, user: User, *, by: User) -> None:
-    if not is_member(db, project.id, user):
-        db.add(Member(project_id=project.id, user_id=user.id))
-        record(db, by, "member.add", project_id=project.id, subject=user.name)
+def require_lead(db: Session, project_id: int, user: User) -> None:
+    if not is_lead(db, project_id, user):
+        raise Forbidden(f"This is for the leads of project {project_id}.")
+
+
+def list_members(db: Session, project: Project) -> list[MemberOut]:
+    members = select(User).join(Member).where(Member.project_id == project.id).order_by(User.folded_name)
+    return [
+        MemberOut(name=user.name, role=user.role, lead=is_lead(db, project.id, user))
+        for user in db.scalars(members).all()
+    ]
+
+
+def add_member(db: Session, project: Project, user: User, lead: bool | None, *, by: User) -> None:
+    """With `lead` as None, a member stays what they are."""
+    member = db.get(Member, (project.id, user.id))
+    if member is None or lead not in (None, member.lead):
+        db.merge(Member(project_id=project.id, user_id=user.id, lead=bool(lead)))
+        record(
+            db,
+            by,
+            "member.change" if member else "member.add",
+            project_id=project.id,
+            subject=user.name,
+            lead=bool(lead),
+        )
 
 
 def remove_member(db: Session, project: Project, user: User, *, by: User) -> None:

@@ -18,6 +18,7 @@ class Finding(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
     name: Mapped[str]
+    retired: Mapped[bool]
 
     @property
     def key(self) -> str:
@@ -37,7 +38,12 @@ class Project(Base):
     stored_settings: Mapped[dict[str, Any]] = mapped_column("settings")
     seed: Mapped[int] = mapped_column(default=lambda: secrets.randbits(31))
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
+    tasks_placed: Mapped[int] = mapped_column(default=0)
+
+    # As of the last cycle.
     serving_version: Mapped[int | None]
+    scores_key: Mapped[str | None]
+    metrics: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     curve: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
 
     # What no cycle has seen yet. The scheduler reads these instead of counting rows.
@@ -46,7 +52,11 @@ class Project(Base):
     changed_at: Mapped[datetime] = mapped_column(default=utcnow)
     read_at: Mapped[datetime] = mapped_column(default=utcnow)
 
-    findings: Mapped[list[Finding]] = relationship(order_by=Finding.id, lazy="selectin")
+    all_findings: Mapped[list[Finding]] = relationship(order_by=Finding.id, lazy="selectin")
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for finding in self.all_findings if not finding.retired]
 
     @property
     def settings(self) -> ProjectSettings:
@@ -75,3 +85,4 @@ class Member(Base):
 
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
+    lead: Mapped[bool] = mapped_column(default=False)

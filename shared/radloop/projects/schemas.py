@@ -6,7 +6,8 @@ from uuid import UUID
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, AliasChoices, Field, field_validator, model_validator
 
-from radloop.schema import Name, Reply, Request, fold
+from radloop.schema import Name, Prose, Reply, Request, fold
+from radloop.users.schemas import Role
 
 
 class Modality(StrEnum):
@@ -45,7 +46,38 @@ FindingName = Annotated[Name, AfterValidator(_usable_in_tables)]
 Code = Annotated[Name, AfterValidator(str.upper)]
 
 
-class ProjectSettings(Request):
+class NewFinding(Request):
+    name: FindingName
+
+
+class FindingChange(Request):
+    name: FindingName | None = None
+    retired: bool | None = None
+
+
+class FindingOut(Reply):
+    id: int
+    name: str
+    retired: bool
+
+
+class Membership(Request):
+    lead: bool = Field(False, description="Lets a reader adjudicate, see flags and set the reading rules.")
+
+
+class MemberOut(Reply):
+    name: str
+    role: Role
+    lead: bool
+
+
+class ReadingRules(Request):
+    instructions: Prose = Field("", description="Shown to readers, as plain text.")
+    reads_per_image: int = Field(1, ge=1, le=10, description="Readers for each training image.")
+    evaluation_reads_per_image: int = Field(1, ge=1, le=10, description="Readers for each evaluation image.")
+
+
+class ProjectSettings(ReadingRules):
     batch_size: int = Field(50, ge=1, le=10_000, description="Tasks that a cycle puts in the queue.")
     evaluation_share: float = Field(0.2, ge=0, le=0.8, description="Share of a batch kept for evaluation.")
     automatic_cycles: bool = Field(True, description="Whether the scheduler starts cycles.")
@@ -153,11 +185,14 @@ class ProjectStatus(Reply):
     images_ineligible: int
     images_without_patient: int
     images_retired: int
+    views: dict[str, int]
+    body_parts: dict[str, int]
     patients: int
     labelled: int
     labelled_by_split: dict[str, int]
     findings: dict[str, FindingCount]
     reads: int
+    disputed: int
     tasks_open: int
     tasks_held: int
     serving_model: int | None

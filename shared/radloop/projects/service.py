@@ -4,8 +4,9 @@ from sqlalchemy.orm import Session
 from radloop.audit.log import record
 from radloop.errors import Conflict, NotFound
 from radloop.projects.orm import Finding, Member, Project
-from radloop.projects.schemas import NewProject, ProjectSettings
+from radloop.projects.schemas import NewProject, ReadingRules
 from radloop.queue.batches import drop_unservable_tasks
+from radloop.queue.second_reads import balance_project
 from radloop.schema import fold
 from radloop.users.orm import User
 from radloop.users.schemas import Role
@@ -20,7 +21,7 @@ def create_project(db: Session, new: NewProject, *, by: User) -> Project:
         modality=new.modality,
         task=new.task,
         stored_settings=new.settings.model_dump(),
-        findings=[Finding(name=name) for name in new.findings],
+        all_findings=[Finding(name=name, retired=False) for name in new.findings],
     )
     db.add(project)
     db.flush()
@@ -48,10 +49,16 @@ def list_projects(db: Session, user: User) -> list[Project]:
     return list(db.scalars(query))
 
 
-def change_settings(db: Session, project: Project, change: ProjectSettings, *, by: User) -> None:
+def change_settings(db: Session, project: Project, change: ReadingRules, *, by: User) -> None:
     """Only the fields that were given change."""
     given = change.model_dump(exclude_unset=True)
+    given = {name: value for name, value in given.items() if value != getattr(project.settings, name)}
+    if not given:
+        return
     project.stored_settings = project.stored_settings | given
-    project.note_change()
-    drop_unservable_tasks(db, project)
+    if given.keys() - ReadingRules.model_fields.keys():
+        project.note_change()
+    if given.keys() & {"views", "body_parts", "reads_per_image", "evaluation_reads_per_image"}:
+        drop_unservable_tasks(db, project)
+        balance_project(db, project)
     record(db, by, "project.change", project_id=project.id, settings=given)

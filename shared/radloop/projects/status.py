@@ -23,12 +23,12 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
 
     images = select(Image.id).where(Image.project_id == project.id)
     tasks = select(Task.id).where(Task.project_id == project.id)
-    by_status = {
-        status.value: number
-        for status, number in db.execute(
-            images.with_only_columns(Image.status, func.count()).group_by(Image.status)
-        )
-    }
+
+    def tally(column: Any) -> dict[str, int]:
+        grouped = images.with_only_columns(column, func.count()).where(column.is_not(None)).group_by(column)
+        return {str(value): number for value, number in db.execute(grouped)}
+
+    by_status = tally(Image.status)
     by_split: Counter[str] = Counter()
     answers: Counter[tuple[str, str]] = Counter()
     for split, retired, label in db.execute(
@@ -36,7 +36,7 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         .select_from(Label)
         .join(Image)
         .join(Patient)
-        .where(Label.project_id == project.id)
+        .where(Label.project_id == project.id, Image.status == ImageStatus.READY)
     ):
         by_split["retired" if retired else split.value] += 1
         answers.update(label.items())
@@ -45,6 +45,9 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         images_by_status=by_status,
         images_ineligible=count(images.where(Image.status == ImageStatus.READY, ~eligible(project))),
         images_without_patient=count(images.join(Patient).where(~Patient.named, ~Image.synthetic)),
+        views=tally(Image.view),
+        body_parts=tally(Image.body_part),
+        disputed=count(select(Label.image_id).where(Label.project_id == project.id, Label.disputed)),
         images_retired=count(images.where(Image.retired)),
         patients=count(select(Patient.id).where(Patient.project_id == project.id)),
         labelled=by_split.total(),

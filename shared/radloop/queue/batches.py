@@ -16,10 +16,9 @@ from radloop.patients.orm import Patient
 from radloop.patients.schemas import Split
 from radloop.projects.orm import Project
 from radloop.queue.orm import Lease, Task
-from radloop.queue.schemas import PickReason, TaskState
+from radloop.queue.schemas import LIVE, PickReason, TaskState
 
 SYNTHETIC_SHARE = 0.2
-_LIVE = (TaskState.OPEN, TaskState.HELD)
 
 
 @dataclass(frozen=True)
@@ -52,37 +51,37 @@ def add_batch(
     real = real[: size - len(evaluation) - len(synthetic)]
     picks = _interleave(real, evaluation, [Pick(image_id, PickReason.RANDOM) for image_id in synthetic])
     if picks:
-        waiting = select(func.max(Task.position)).where(
-            Task.project_id == project.id, Task.state == TaskState.OPEN
-        )
         rows = [
             vars(pick) | {"project_id": project.id, "cycle_id": cycle_id, "position": position}
-            for position, pick in enumerate(picks, (db.scalar(waiting) or 0) + 1)
+            for position, pick in enumerate(picks, project.tasks_placed)
         ]
+        project.tasks_placed += len(picks)
         db.execute(insert(Task), rows)
     return len(picks)
 
 
 def replace_queue(db: Session, project: Project, size: int, ranked: Sequence[Pick], cycle_id: int) -> int:
-    """A fresh ranking replaces the tasks that nobody has been given yet."""
-    db.execute(
-        delete(Task).where(Task.project_id == project.id, Task.state == TaskState.OPEN, ~_ever_leased())
-    )
+    """A fresh ranking replaces the tasks that nobody has been given yet. Second reads keep their place."""
+    db.execute(delete(Task).where(Task.project_id == project.id, awaiting_first_read(), ~_ever_leased()))
     return add_batch(db, project, size, ranked, cycle_id)
 
 
 def drop_waiting_tasks(db: Session, images: Select[UUID] | Sequence[UUID]) -> None:
     """Take these images out of the queue. Whoever holds one may still finish it."""
-    _drop(db, and_(Task.image_id.in_(images), Task.state == TaskState.OPEN))
+    drop_tasks(db, and_(Task.image_id.in_(images), awaiting_first_read()))
+
+
+def awaiting_first_read() -> ColumnElement[bool]:
+    return and_(Task.state == TaskState.OPEN, Task.slot == 1)
 
 
 def drop_unservable_tasks(db: Session, project: Project) -> None:
     """Withdraw every task whose image is no longer in play, even from its holder."""
     servable = exists().where(Image.id == Task.image_id, in_play(project))
-    _drop(db, and_(Task.project_id == project.id, Task.state.in_(_LIVE), ~servable))
+    drop_tasks(db, and_(Task.project_id == project.id, Task.state.in_(LIVE), ~servable))
 
 
-def _drop(db: Session, which: ColumnElement[bool]) -> None:
+def drop_tasks(db: Session, which: ColumnElement[bool]) -> None:
     db.execute(delete(Task).where(which, ~_ever_leased()))
     db.execute(
         update(Task).where(which).values(state=TaskState.WITHDRAWN, holder_id=None, lease_expires_at=None)
@@ -95,7 +94,7 @@ def _ever_leased() -> ColumnElement[bool]:
 
 def _unqueued(project: Project, split: Split) -> Select[UUID]:
     task = aliased(Task)
-    return unlabelled(project, split).where(~exists().where(task.image_id == Image.id, task.state.in_(_LIVE)))
+    return unlabelled(project, split).where(~exists().where(task.image_id == Image.id, task.state.in_(LIVE)))
 
 
 def _draw(db: Session, images: Select[UUID], count: int) -> list[UUID]:

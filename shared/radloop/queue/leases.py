@@ -4,12 +4,12 @@ from datetime import timedelta
 from uuid import UUID
 
 from sqlalchemy import exists, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from radloop.audit.log import record
 from radloop.database.base import utcnow
 from radloop.database.engine import Database
-from radloop.errors import Forbidden, NotFound
+from radloop.errors import Forbidden, Invalid, NotFound
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus
 from radloop.labels.orm import Label, Read
@@ -19,8 +19,9 @@ from radloop.projects.lock import lock_project
 from radloop.projects.members import require_member
 from radloop.projects.orm import Project
 from radloop.queue.batches import add_batch, drop_unservable_tasks
-from radloop.queue.orm import Lease, Task
+from radloop.queue.orm import Lease, Task, Unblinded
 from radloop.queue.schemas import SkipReason, TaskOut, TaskState
+from radloop.queue.second_reads import balance_tasks
 from radloop.users.orm import User
 
 
@@ -51,14 +52,39 @@ def next_task(
 
 
 def leased_task(db: Session, task_id: UUID, reader: User) -> tuple[Project, Task]:
-    """A task that was at some time given to `reader`, with its project locked."""
-    project_id = db.scalar(select(Task.project_id).where(Task.id == task_id))
-    if project_id is None:
+    """`given_task`, with its project locked."""
+    project = lock_project(db, given_task(db, task_id, reader).project_id)
+    return project, db.get_one(Task, task_id, populate_existing=True)
+
+
+def given_task(db: Session, task_id: UUID, reader: User) -> Task:
+    """A task that was at some time given to `reader`."""
+    task = db.get(Task, task_id)
+    if task is None:
         raise NotFound(f"There is no task {task_id}.")
-    require_member(db, project_id, reader)
+    require_member(db, task.project_id, reader)
     if db.get(Lease, (task_id, reader.id)) is None:
         raise Forbidden("This task was not given to you.")
-    return lock_project(db, project_id), db.get_one(Task, task_id)
+    return task
+
+
+def give_back(db: Session, task_id: UUID, *, by: User) -> None:
+    _, task = leased_task(db, task_id, by)
+    if task.holder_id == by.id:
+        close_task(task, TaskState.OPEN)
+
+
+def unblind(db: Session, project: Project, image: Image, user: User) -> None:
+    """Call, with the project locked, before showing `user` anything that a reader of the image may not see."""
+    if db.get(Unblinded, (image.id, user.id)) is None:
+        db.add(Unblinded(image_id=image.id, user_id=user.id))
+        record(db, user, "image.unblind", project_id=project.id, subject=image.id)
+    give_back_image(db, image.id, user)
+
+
+def give_back_image(db: Session, image_id: UUID, user: User) -> None:
+    for task in db.scalars(select(Task).where(Task.image_id == image_id, Task.holder_id == user.id)):
+        close_task(task, TaskState.OPEN)
 
 
 def close_task(task: Task, state: TaskState) -> None:
@@ -73,6 +99,8 @@ def skip_task(db: Session, task_id: UUID, reason: SkipReason, *, by: User) -> No
         return
     lease.skipped = reason
     image = db.get_one(Image, task.image_id)
+    if reason is SkipReason.IMPLAUSIBLE_SYNTHETIC and not image.synthetic:
+        raise Invalid("This image is not synthetic.")
     # A hold outranks an exclusion: it also hides the image.
     if image.status is ImageStatus.READY or (
         image.status is ImageStatus.EXCLUDED and reason is SkipReason.VISIBLE_IDENTIFIER
@@ -101,6 +129,7 @@ def return_expired(database: Database) -> int:
 
 
 def _claim(db: Session, project: Project, reader: User) -> Task | None:
+    sibling = aliased(Task)
     first = (
         select(Task)
         .where(Task.project_id == project.id, Task.state == TaskState.OPEN)
@@ -109,6 +138,8 @@ def _claim(db: Session, project: Project, reader: User) -> Task | None:
                 Read.image_id == Task.image_id, Read.user_id == reader.id, Read.task_id.is_not(None)
             )
         )
+        .where(~exists().where(Unblinded.image_id == Task.image_id, Unblinded.user_id == reader.id))
+        .where(~exists().where(sibling.image_id == Task.image_id, sibling.holder_id == reader.id))
         .order_by(Task.position)
         .limit(1)
     )
@@ -123,4 +154,6 @@ def _claim(db: Session, project: Project, reader: User) -> Task | None:
     patient = select(Image.patient_id).where(Image.id == task.image_id).scalar_subquery()
     first_use = update(Patient).where(Patient.id == patient, ~Patient.split_fixed).values(split_fixed=True)
     db.execute(first_use, execution_options={"synchronize_session": False})
+    if max(project.settings.reads_per_image, project.settings.evaluation_reads_per_image) > 1:
+        balance_tasks(db, project, [task.image_id])
     return task

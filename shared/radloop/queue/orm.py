@@ -24,6 +24,8 @@ class Task(Base):
     image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), index=True)
     cycle_id: Mapped[int | None]
     position: Mapped[int]
+    # 1 for the task that a batch made; higher for further reads of the same image.
+    slot: Mapped[int] = mapped_column(default=1)
     reason: Mapped[PickReason]
     # For an evaluation image, its chance of being in the draw that took it.
     probability: Mapped[float | None]
@@ -33,6 +35,19 @@ class Task(Base):
     holder_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     lease_expires_at: Mapped[datetime | None]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
+
+    def further(self, slot: int) -> "Task":
+        kept = ("project_id", "image_id", "cycle_id", "position", "reason", "probability", "scores")
+        return Task(slot=slot, **{column: getattr(self, column) for column in kept})
+
+
+class Unblinded(Base):
+    """That a user has seen others' answers for an image, or its source name, and so may not be given it."""
+
+    __tablename__ = "unblinded"
+
+    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
 
 
 class Lease(Base):

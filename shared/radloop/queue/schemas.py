@@ -2,6 +2,10 @@ from datetime import datetime
 from enum import StrEnum
 from uuid import UUID
 
+from pydantic import Field
+
+from radloop.imaging.schemas import ViewOut
+from radloop.labels.schemas import ReadOut
 from radloop.schema import Reply, Request
 
 
@@ -10,6 +14,9 @@ class TaskState(StrEnum):
     HELD = "held"
     DONE = "done"
     WITHDRAWN = "withdrawn"
+
+
+LIVE = (TaskState.OPEN, TaskState.HELD)
 
 
 class PickReason(StrEnum):
@@ -24,6 +31,7 @@ class SkipReason(StrEnum):
     WRONG_BODY_PART = "wrong_body_part"
     POOR_QUALITY = "poor_quality"
     VISIBLE_IDENTIFIER = "visible_identifier"
+    IMPLAUSIBLE_SYNTHETIC = "implausible_synthetic"
 
 
 class Skip(Request):
@@ -37,3 +45,25 @@ class TaskOut(Reply):
     image_id: UUID
     synthetic: bool
     lease_expires_at: datetime
+
+
+class TaskDetail(Reply):
+    task_id: UUID
+    views: list[ViewOut] = Field(description="The image to read, then the other views of its study.")
+    read: ReadOut | None = Field(description="Your own answer, if you have given one.")
+    flag: str | None = Field(description="What you flagged, if anything.")
+
+
+class WhenEmpty(StrEnum):
+    HELD_BY_OTHERS = "held_by_others"
+    FOR_OTHER_READERS = "for_other_readers"
+    CYCLE_RUNNING = "cycle_running"
+    ALL_DONE = "all_done"
+    NO_IMAGES = "no_images"
+
+
+class Desk(Reply):
+    reads: int
+    reads_this_shift: int = Field(description="In the last 12 hours.")
+    recent_tasks: list[UUID] = Field(description="Those you read last, newest first.")
+    when_empty: WhenEmpty = Field(description="The reason, if `queue/next` has nothing for you.")

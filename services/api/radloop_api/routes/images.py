@@ -1,3 +1,4 @@
+import json
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -7,14 +8,22 @@ from radloop.audit.log import record
 from radloop.boxes.schemas import BlackOut
 from radloop.images import storage
 from radloop.images.access import get_image
-from radloop.images.browse import list_images
+from radloop.images.browse import describe_images, list_images
 from radloop.images.ingest import ingest
 from radloop.images.orm import Image
 from radloop.images.review import black_out, review_images
-from radloop.images.schemas import ImagePage, ImageQuery, Review, ReviewResult, SourceOut, UploadResults
-from radloop.images.sources import reidentify
+from radloop.images.schemas import (
+    ImageOut,
+    ImagePage,
+    ImageQuery,
+    Review,
+    ReviewResult,
+    UploadResults,
+)
 from radloop.imaging.decode import DICOM, PNG
 from radloop.masks.service import import_masks, load_mask
+from radloop.models.scores import load_scores
+from radloop.projects.service import get_project
 from radloop_api.multipart import FILES_AND_PATIENTS, MANY_FILES, Files
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 
@@ -58,7 +67,14 @@ def upload_masks(project: EngineerProject, files: Files, user: Engineer, backend
 @router.get("/projects/{project_id}/images")
 def get_images(project: EngineerProject, query: Annotated[ImageQuery, Query()], backend: Server) -> ImagePage:
     with backend.database.read() as db:
-        return list_images(db, project, query)
+        return list_images(db, project, query, load_scores(backend.objects, project))
+
+
+@router.get("/images/{image_id}")
+def get_image_details(image: EngineerImage, backend: Server) -> ImageOut:
+    with backend.database.read() as db:
+        project = get_project(db, image.project_id)
+        return describe_images(db, project, [image.id], load_scores(backend.objects, project))[0]
 
 
 @router.post("/projects/{project_id}/images/review")
@@ -79,6 +95,25 @@ def get_rendered(image: ViewedImage, backend: Server) -> Response:
     return Response(storage.load_picture(backend.objects, image).rendered_png(), media_type=PNG)
 
 
+@router.get("/images/{image_id}/pixels", **binary("application/octet-stream"))
+def get_pixels(image: ViewedImage, backend: Server) -> Response:
+    """Raw little-endian samples at full depth, larger being brighter.
+
+    The header `Radloop-Layout` is JSON: `width`, `height`, `channels`, `bytes` for each sample, and
+    the levels `black` and `white` of the first view.
+    """
+    samples, layout = storage.load_picture(backend.objects, image).samples()
+    return Response(
+        samples, media_type="application/octet-stream", headers={"Radloop-Layout": json.dumps(layout)}
+    )
+
+
+@router.get("/images/{image_id}/preview", **binary(PNG))
+def get_preview(image: ViewedImage, backend: Server) -> Response:
+    """The first view at 512 pixels or less, as the model is given it."""
+    return Response(backend.objects.get(storage.preview_key(image.storage_id)), media_type=PNG)
+
+
 @router.get("/images/{image_id}/file", **binary(DICOM, PNG))
 def get_file(image: ViewedImage, backend: Server) -> Response:
     """The stored, de-identified file."""
@@ -90,10 +125,3 @@ def get_file(image: ViewedImage, backend: Server) -> Response:
 def get_mask(image: EngineerImage, backend: Server) -> Response:
     with backend.database.read() as db:
         return Response(load_mask(db, image), media_type=PNG)
-
-
-@router.get("/images/{image_id}/source", response_model_exclude_none=True)
-def get_source(image: EngineerImage, user: Engineer, backend: Server) -> list[SourceOut]:
-    """The names and ids that the image arrived with. Needs `can_reidentify`, and is audited."""
-    with backend.database.write() as db:
-        return reidentify(db, backend.keys, image, by=user)

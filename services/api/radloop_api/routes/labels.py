@@ -2,12 +2,17 @@ from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Query
+from pydantic import ValidationError
 
 from radloop.boxes.importing import import_boxes
 from radloop.boxes.schemas import BoxesResult
+from radloop.errors import Invalid
+from radloop.images.schemas import UploadResults
+from radloop.labels.folders import table_from_folders
 from radloop.labels.importing import import_table
 from radloop.labels.reads import save_read
 from radloop.labels.schemas import ReadIn, ReadOut, TableResult
+from radloop.labels.table import read_table
 from radloop_api.multipart import ONE_FILE, File
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 
@@ -33,7 +38,21 @@ def upload_labels(
     ignore_unknown: IgnoreUnknown = False,
 ) -> TableResult:
     """A CSV, TSV or xlsx table of labels, patients or both."""
-    return import_table(backend, project, file, by=user, ignore_unknown=ignore_unknown)
+    table = read_table(
+        file, project.finding_names, multiclass=project.multiclass, ignore_unknown=ignore_unknown
+    )
+    return import_table(backend, project, table, by=user)
+
+
+@uploads.post("/labels/from-folders", openapi_extra=ONE_FILE)
+def label_from_folders(project: EngineerProject, file: File, user: Engineer, backend: Server) -> TableResult:
+    """Label images by the folders in their names. The file is the JSON reply of an upload, or several joined."""
+    try:
+        uploaded = UploadResults.model_validate_json(file)
+    except ValidationError:
+        raise Invalid('The file must be the JSON reply of an upload: {"results": [...]}.') from None
+    table = table_from_folders(uploaded.results, project.finding_names, multiclass=project.multiclass)
+    return import_table(backend, project, table, by=user)
 
 
 @uploads.post("/boxes", openapi_extra=ONE_FILE)

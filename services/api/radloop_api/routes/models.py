@@ -2,7 +2,7 @@ from fastapi import APIRouter, Response
 
 from radloop.audit.log import record
 from radloop.models import registry
-from radloop.models.schemas import CurvePoint, ModelOut
+from radloop.models.schemas import CurvePoint, Metrics, ModelOut
 from radloop.predictions import service as predictions
 from radloop.predictions.schemas import Predictions
 from radloop.projects.service import get_project
@@ -30,6 +30,14 @@ def get_model_file(project: EngineerProject, version: Number, user: Engineer, ba
     headers = {"Content-Disposition": f'attachment; filename="model-{version}.safetensors"'}
     data = registry.load_file(backend.objects, model.sha256)
     return Response(data, media_type="application/octet-stream", headers=headers)
+
+
+@router.get("/metrics")
+def get_metrics(project: EngineerProject, backend: Server) -> Metrics | None:
+    """The model in service on the validation split, as of the last cycle."""
+    with backend.database.read() as db:
+        stored = get_project(db, project.id).metrics
+    return registry.named_metrics(project, stored) if stored else None
 
 
 @router.get("/curve")

@@ -2,13 +2,19 @@ from fastapi import APIRouter
 
 from radloop.projects import members, service
 from radloop.projects.lock import lock_project
-from radloop.projects.orm import Project
-from radloop.projects.schemas import NewProject, ProjectOut, ProjectSettings, ProjectStatus
+from radloop.projects.orm import Finding, Project
+from radloop.projects.schemas import (
+    FindingOut,
+    MemberOut,
+    Membership,
+    NewProject,
+    ProjectOut,
+    ProjectSettings,
+    ProjectStatus,
+)
 from radloop.projects.status import project_status
 from radloop.schema import Name
 from radloop.users.accounts import get_user
-from radloop.users.orm import User
-from radloop.users.schemas import UserOut
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, ManagedProject, MemberProject, Server
 
 router = APIRouter(prefix="/projects", tags=["projects"])
@@ -32,6 +38,12 @@ def get_project(project: MemberProject) -> Project:
     return project
 
 
+@router.get("/{project_id}/findings", response_model=list[FindingOut])
+def list_findings(project: MemberProject) -> list[Finding]:
+    """With their ids, and with those that are retired."""
+    return project.all_findings
+
+
 @router.patch("/{project_id}/settings", response_model=ProjectOut)
 def change_settings(
     project: EngineerProject, body: ProjectSettings, user: Engineer, backend: Server
@@ -49,16 +61,20 @@ def get_status(project: EngineerProject, backend: Server) -> ProjectStatus:
         return project_status(db, project)
 
 
-@router.get("/{project_id}/members", response_model=list[UserOut])
-def list_members(project: ManagedProject, backend: Server) -> list[User]:
+@router.get("/{project_id}/members")
+def list_members(project: ManagedProject, backend: Server) -> list[MemberOut]:
     with backend.database.read() as db:
         return members.list_members(db, project)
 
 
 @router.put("/{project_id}/members/{name}", status_code=204)
-def add_member(project: ManagedProject, name: Name, user: Engineer, backend: Server) -> None:
+def add_member(
+    project: ManagedProject, name: Name, user: Engineer, backend: Server, body: Membership | None = None
+) -> None:
     with backend.database.write() as db:
-        members.add_member(db, lock_project(db, project.id), get_user(db, name), by=user)
+        members.add_member(
+            db, lock_project(db, project.id), get_user(db, name), body.lead if body else None, by=user
+        )
 
 
 @router.delete("/{project_id}/members/{name}", status_code=204)

@@ -3,8 +3,11 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query, Response
 
+from radloop.flags.schemas import FlagIn
+from radloop.flags.service import raise_flag
 from radloop.queue import leases
-from radloop.queue.schemas import Skip, TaskOut
+from radloop.queue.desk import desk, task_detail
+from radloop.queue.schemas import Desk, Skip, TaskDetail, TaskOut
 from radloop_api.permissions import Anyone, MemberProject, Server
 
 router = APIRouter(tags=["queue"])
@@ -34,3 +37,30 @@ def skip_task(user: Anyone, task_id: UUID, body: Skip, backend: Server) -> None:
     """Takes the image out of the queue and of training. A visible identifier also hides it from readers."""
     with backend.database.write() as db:
         leases.skip_task(db, task_id, body.reason, by=user)
+
+
+@router.get("/projects/{project_id}/queue")
+def get_desk(project: MemberProject, user: Anyone, backend: Server) -> Desk:
+    """Your own progress."""
+    with backend.database.read() as db:
+        return desk(db, project, user)
+
+
+@router.get("/tasks/{task_id}")
+def get_task(user: Anyone, task_id: UUID, backend: Server) -> TaskDetail:
+    with backend.database.read() as db:
+        return task_detail(db, task_id, user)
+
+
+@router.delete("/tasks/{task_id}/lease", status_code=204)
+def give_back(user: Anyone, task_id: UUID, backend: Server) -> None:
+    """Return a task to the queue without waiting for its lease to run out."""
+    with backend.database.write() as db:
+        leases.give_back(db, task_id, by=user)
+
+
+@router.put("/tasks/{task_id}/flag", status_code=204)
+def flag_task(user: Anyone, task_id: UUID, body: FlagIn, backend: Server) -> None:
+    """Tell the project's leads of an urgent incidental finding."""
+    with backend.database.write() as db:
+        raise_flag(db, task_id, body.comment, by=user)

@@ -25,6 +25,7 @@ class LabelledImages:
     image_ids: list[UUID]
     patients: Ids
     labels: Labels
+    findings: list[str]  # keys
 
     @property
     def id_bytes(self) -> np.typing.NDArray[np.uint8]:
@@ -35,7 +36,9 @@ class LabelledImages:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.id_bytes.tobytes() + self.labels.tobytes()).hexdigest()
+        return hashlib.sha256(
+            self.id_bytes.tobytes() + self.labels.tobytes() + repr(self.findings).encode()
+        ).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ def labelled_images(db: Session, project: Project, split: Split) -> LabelledImag
         image_ids=[image_id for image_id, _, _ in rows],
         patients=np.array([patient for _, patient, _ in rows], np.int64),
         labels=np.array(codes, np.int8).reshape(len(rows), len(keys)),
+        findings=keys,
     )
 
 
@@ -78,4 +82,15 @@ def pool_images(db: Session, project: Project, space: str, limit: int | None = N
         image_ids=[row[0] for row in rows],
         patients=np.array([row[1] for row in rows], np.int64),
         places=[(row[2], row[3]) for row in rows],
+    )
+
+
+def scored_images(db: Session, project: Project, space: str) -> PoolImages:
+    """What engineers may see scores for: everything that is embedded, but the test split."""
+    query = select(Image.id, Image.patient_id, Embedding.shard, Embedding.row).join(Patient).join(Embedding)
+    rows = db.execute(
+        query.where(Image.project_id == project.id, Embedding.space == space, Patient.split != Split.TEST)
+    ).all()
+    return PoolImages(
+        [row[0] for row in rows], np.array([row[1] for row in rows]), [(row[2], row[3]) for row in rows]
     )

@@ -5,18 +5,20 @@ from contextlib import suppress
 import numpy as np
 
 from radloop.cycles.schemas import CycleResult
+from radloop.database.engine import after_commit
 from radloop.embeddings.shards import by_shard, load_vectors
 from radloop.errors import Conflict
 from radloop.jobs.attempt import Attempt
 from radloop.models.orm import ModelVersion
 from radloop.models.registry import list_versions
 from radloop.models.schemas import Outcome
+from radloop.models.scores import UNCERTAINTY, save_scores
 from radloop.patients.schemas import Split
 from radloop.patients.splits import fix_labelled_splits
 from radloop.projects.orm import Project
 from radloop.queue.batches import Pick, replace_queue
 from radloop.queue.schemas import PickReason
-from radloop_worker.jobs.datasets import labelled_images, pool_images
+from radloop_worker.jobs.datasets import labelled_images, pool_images, scored_images
 from radloop_worker.jobs.embed import Embedder
 from radloop_worker.jobs.encoding import encoder_of, warm_encoder
 from radloop_worker.jobs.model_files import load_head, save_model
@@ -63,17 +65,21 @@ class _Cycle:
             self._refit(wanted)
 
         size = self.attempt.job.params["batch_size"] or settings.batch_size
-        picks, curve = [], []
+        picks, curve, metrics, scores_key = [], [], None, None
         if self.serving and self.serving.space in self.embedders:
             self.attempt.report(0.9, "Ranking the pool")
             picks = self._rank(self.serving, size)
             curve = self._validation(self.serving.space).curve(self.versions)
+            metrics = self._validation(self.serving.space).version_metrics(self.serving)
+            scores_key = self._save_scores(self.serving)
         waiting = wanted.waiting()
 
         with self.attempt.write() as (db, project):
             db.add_all(self.stored)
             project.serving_version = self.serving.version if self.serving else None
-            project.curve = curve
+            if old := project.scores_key:
+                after_commit(db, lambda: self.backend.objects.delete(old))
+            project.curve, project.metrics, project.scores_key = curve, metrics, scores_key
             project.unseen_changes += bool(waiting) - seen_changes  # a backlog makes the next cycle due
             project.unseen_reads -= seen_reads
             newest = self.stored[-1] if self.stored else None
@@ -135,7 +141,7 @@ class _Cycle:
             seed=seed,
             training_labels=len(vectors),
             labels_digest=self.training.digest,
-            metrics=validation.metrics(probabilities),
+            metrics=validation.metrics(probabilities, head.thresholds),
             comparison=comparison,
         )
         model.sha256 = save_model(self.backend.objects, model, head, self.training)
@@ -148,6 +154,18 @@ class _Cycle:
         """It once served, and another encoder's version has replaced it: switching back needs a new one."""
         lost = model.comparison is not None and model.comparison["outcome"] == Outcome.WORSE
         return not lost and model is not self.serving
+
+    def _save_scores(self, model: ModelVersion) -> str:
+        head = load_head(self.backend.objects, model.sha256)
+        with self.backend.database.read() as db:
+            images = scored_images(db, self.project, model.space)
+        scores = Scores.empty(len(images.places), len(model.findings))
+        for indices, vectors in by_shard(self.backend.objects, model.space, images.places):
+            scores[indices] = head.predict(vectors)
+        columns = dict(zip(model.findings, scores.probabilities.T, strict=True))
+        return save_scores(
+            self.backend.objects, images.image_ids, columns | {UNCERTAINTY: scores.informativeness.mean(1)}
+        )
 
     def _rank(self, model: ModelVersion, size: int) -> list[Pick]:
         head = load_head(self.backend.objects, model.sha256)

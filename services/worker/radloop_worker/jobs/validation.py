@@ -32,10 +32,20 @@ class Validation:
         return head.predict(self._vectors).probabilities
 
     def score_version(self, model: ModelVersion) -> Floats:
-        return self.score(load_head(self._objects, model.sha256))
+        return self._ours(model, self.score(load_head(self._objects, model.sha256)))
 
-    def metrics(self, probabilities: Floats) -> dict[str, Any]:
-        evaluation = asdict(self._evaluator.evaluate(probabilities))
+    def version_metrics(self, model: ModelVersion) -> dict[str, Any]:
+        return self.metrics(
+            self.score_version(model), self._ours(model, load_head(self._objects, model.sha256).thresholds)
+        )
+
+    def _ours(self, model: ModelVersion, columns: Floats) -> Floats:
+        """Its outputs in the order of today's findings, with NaN for those that it does not know."""
+        padded = np.concatenate([columns, np.full((*columns.shape[:-1], 1), np.nan, np.float32)], -1)
+        return padded[..., [model.findings.index(key) if key in model.findings else -1 for key in self._keys]]
+
+    def metrics(self, probabilities: Floats, thresholds: Floats) -> dict[str, Any]:
+        evaluation = asdict(self._evaluator.evaluate(probabilities, thresholds))
         evaluation["findings"] = dict(zip(self._keys, evaluation["findings"], strict=True))
         counts = {"images": len(self._images.image_ids), "patients": len(set(self._images.patients))}
         return Metrics.model_validate(evaluation | counts).model_dump(mode="json")
@@ -54,7 +64,7 @@ class Validation:
             CurvePoint(
                 version=model.version,
                 training_labels=model.training_labels,
-                macro_auc=self.metrics(self.score_version(model))["macro_auc"],
+                macro_auc=self.version_metrics(model)["macro_auc"],
             ).model_dump(mode="json")
             for model in (versions[at] for at in shown)
         ]

@@ -1,4 +1,4 @@
-"""AUC with intervals, and the one paired comparison behind every decision. Both resample patients."""
+"""Metrics with intervals, and the one paired comparison behind every decision. Both resample patients."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,7 +12,9 @@ from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Ids, Labels
 # Patients needed on each side of a finding. With fewer, a bootstrap interval is too narrow to trust.
 MIN_TO_REPORT = 5
 MIN_TO_DECIDE = 10
+_ROC_POINTS = 60
 Doubles = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,28 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Confusion:
+    """Counts of images. The rates beside it are weighted, where images were drawn with unequal chances."""
+
+    true_positives: int
+    false_negatives: int
+    false_positives: int
+    true_negatives: int
+
+
+@dataclass(frozen=True)
 class FindingEvaluation:
     positives: int
     negatives: int
-    auc: Estimate | None
+    auc: Estimate | None = None
+    average_precision: Estimate | None = None
+    threshold: float | None = None
+    confusion: Confusion | None = None
+    sensitivity: Estimate | None = None
+    specificity: Estimate | None = None
+    ppv: Estimate | None = None
+    f1: float | None = None
+    roc: list[tuple[float, float]] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,10 +68,16 @@ class Comparison:
 
 
 class Evaluator:
-    """Every model that is scored here meets the same resamples. Uncertain and unread labels are left out."""
+    """Every model that is scored here meets the same resamples. Uncertain and unread labels are left out.
 
-    def __init__(self, labels: Labels, patients: Ids, *, seed: int, resamples: int = 500) -> None:
+    `weights` undo unequal chances of being drawn. A finding whose scores are NaN is one that the model lacks.
+    """
+
+    def __init__(
+        self, labels: Labels, patients: Ids, *, seed: int, weights: Floats | None = None, resamples: int = 500
+    ) -> None:
         self._labels = labels
+        self._weights = np.ones(len(labels), np.float32) if weights is None else weights
         names, self._patient = np.unique(patients, return_inverse=True)
         # (patients, 1 + resamples): how often each patient is in each resample.
         self._counts = np.ones((len(names), 1 + resamples), np.float32)
@@ -67,46 +93,89 @@ class Evaluator:
             ]
         )
 
-    def evaluate(self, scores: Floats) -> Evaluation:
-        aucs = {int(j): self._aucs(scores, j) for j in np.flatnonzero(self._support >= MIN_TO_REPORT)}
-        findings = [
-            FindingEvaluation(
-                positives=int((column == PRESENT).sum()),
-                negatives=int((column == ABSENT).sum()),
-                auc=Estimate.of(aucs[j]) if j in aucs else None,
-            )
-            for j, column in enumerate(self._labels.T)
-        ]
+    def aucs(self, scores: Floats, least: int = MIN_TO_REPORT) -> dict[int, Doubles]:
+        """For each finding that can be scored, its AUC and then that of each resample."""
+        scorable = (self._support >= least) & ~np.isnan(scores).any(0)
+        return {int(j): _auc(*self._tallies(scores, int(j))) for j in np.flatnonzero(scorable)}
+
+    def macro_auc(self, scores: Floats) -> Estimate | None:
+        aucs = self.aucs(scores)
+        return Estimate.of(np.mean(list(aucs.values()), 0)) if aucs else None
+
+    def evaluate(self, scores: Floats, thresholds: Floats) -> Evaluation:
+        aucs, findings = self.aucs(scores), []
+        for j, column in enumerate(self._labels.T):
+            if j in aucs:
+                findings.append(self._describe(scores, j, Estimate.of(aucs[j]), float(thresholds[j])))
+            else:
+                findings.append(
+                    FindingEvaluation(int((column == PRESENT).sum()), int((column == ABSENT).sum()))
+                )
         return Evaluation(Estimate.of(np.mean(list(aucs.values()), 0)) if aucs else None, findings)
 
     def compare(self, candidate: Floats, incumbent: Floats) -> Comparison:
-        findings = np.flatnonzero(self._support >= MIN_TO_DECIDE)
-        if not len(findings):
+        ours, theirs = self.aucs(candidate, MIN_TO_DECIDE), self.aucs(incumbent, MIN_TO_DECIDE)
+        differences = [ours[j] - theirs[j] for j in ours if j in theirs]
+        if not differences:
             return Comparison("too_few_positives", None)
-        difference = Estimate.of(
-            np.mean([self._aucs(candidate, j) - self._aucs(incumbent, j) for j in findings], 0)
-        )
+        difference = Estimate.of(np.mean(differences, 0))
         if difference.low > 0:
             return Comparison("better", difference)
         return Comparison("worse" if difference.high < 0 else "no_clear_difference", difference)
 
-    def _aucs(self, scores: Floats, finding: int | np.integer) -> Doubles:
-        """The AUC in each resample; NaN in one that lacks a class."""
-        column = self._labels[:, finding]
-        positive, negative = column == PRESENT, column == ABSENT
-        # Negatives are counted in the gaps between, and at, the positives' distinct scores.
+    def _describe(self, scores: Floats, finding: int, auc: Estimate, threshold: float) -> FindingEvaluation:
+        positive, negative = (self._labels[:, finding] == code for code in (PRESENT, ABSENT))
+        called = scores[:, finding] >= threshold
+        cells = [positive & called, positive & ~called, negative & called, negative & ~called]
+        tp, fn, fp, tn = (self._totals(np.zeros(cell.sum(), np.int64), cell, 1)[0] for cell in cells)
+        positives, negatives = self._tallies(scores, finding)
+        # At each positive's score, from the top down: what is called positive there.
+        found, false = positives[::-1].cumsum(0), negatives[::-1].cumsum(0)[1::2]
+        with np.errstate(invalid="ignore"):
+            precision = np.nan_to_num(found / (found + false))
+            return FindingEvaluation(
+                positives=int(positive.sum()),
+                negatives=int(negative.sum()),
+                auc=auc,
+                average_precision=Estimate.of((positives[::-1] * precision).sum(0) / found[-1]),
+                threshold=threshold,
+                confusion=Confusion(*(int(cell.sum()) for cell in cells)),
+                sensitivity=Estimate.of(tp / (tp + fn)),
+                specificity=Estimate.of(tn / (tn + fp)),
+                ppv=Estimate.of(tp / (tp + fp)) if tp[0] + fp[0] else None,
+                f1=float(2 * tp[0] / (2 * tp[0] + fp[0] + fn[0])),
+                roc=_roc(positives[:, 0], negatives[:, 0]),
+            )
+
+    def _tallies(self, scores: Floats, finding: int) -> tuple[Doubles, Doubles]:
+        """Positives at each of their distinct scores, rising; and negatives in the gaps between, and at, those."""
+        positive, negative = (self._labels[:, finding] == code for code in (PRESENT, ABSENT))
         levels, level_of_positive = np.unique(scores[positive, finding], return_inverse=True)
         others = scores[negative, finding]
         slot = np.searchsorted(levels, others, "left") + np.searchsorted(levels, others, "right")
-        positives = self._totals(level_of_positive, positive, len(levels))
-        negatives = self._totals(slot, negative, 2 * len(levels) + 1)
-        beaten = negatives.cumsum(0)[:-1:2] + negatives[1::2] / 2
-        with np.errstate(invalid="ignore"):
-            aucs: Doubles = (positives * beaten).sum(0) / (positives.sum(0) * negatives.sum(0))
-        return aucs
+        return self._totals(level_of_positive, positive, len(levels)), self._totals(
+            slot, negative, 2 * len(levels) + 1
+        )
 
-    def _totals(self, bins: Ids, images: NDArray[np.bool_], size: int) -> Doubles:
-        """(size, 1 + resamples): how many of these images fall in each bin, in each resample."""
-        ones = np.ones(len(bins), np.float32)
-        members = sparse.csr_array((ones, (bins, self._patient[images])), shape=(size, len(self._counts)))
+    def _totals(self, bins: Ids, images: Mask, size: int) -> Doubles:
+        """(size, 1 + resamples): the weight of these images in each bin, in each resample."""
+        members = sparse.csr_array(
+            (self._weights[images], (bins, self._patient[images])), shape=(size, len(self._counts))
+        )
         return np.asarray(members @ self._counts, np.float64)
+
+
+def _auc(positives: Doubles, negatives: Doubles) -> Doubles:
+    """NaN in a resample that lacks a class."""
+    beaten = negatives.cumsum(0)[:-1:2] + negatives[1::2] / 2
+    with np.errstate(invalid="ignore"):
+        aucs: Doubles = (positives * beaten).sum(0) / (positives.sum(0) * negatives.sum(0))
+    return aucs
+
+
+def _roc(positives: Doubles, negatives: Doubles) -> list[tuple[float, float]]:
+    rises = np.zeros_like(negatives)
+    rises[1::2] = positives
+    x, y = (np.append(0, steps[::-1].cumsum() / steps.sum()) for steps in (negatives, rises))
+    kept = np.unique(np.linspace(0, len(x) - 1, _ROC_POINTS).round().astype(int))
+    return [(round(float(x[at]), 4), round(float(y[at]), 4)) for at in kept]

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radloop_worker.learning.arrays import Floats, Ids, Labels, Vectors
-from radloop_worker.learning.evaluation import Evaluator
+from radloop_worker.learning.evaluation import Estimate, Evaluator
 from radloop_worker.learning.head import DROPOUT, PASSES, Head
 from radloop_worker.learning.targets import loss_targets
 
@@ -51,6 +51,7 @@ def fit_head(
         noise_bias=noise_bias.numpy(),
         masks=rng.random((PASSES, len(mean))) >= DROPOUT,
         trust=_trust(held_out.numpy(), labels, patients, seed),
+        thresholds=np.clip((labels == 1).mean(0), 0.01, 0.5).astype(np.float32),
         multiclass=multiclass,
     )
 
@@ -113,6 +114,6 @@ def _log_mean(log_probabilities: Tensor) -> Tensor:
 
 
 def _trust(held_out: Floats, labels: Labels, patients: Ids, seed: int) -> Floats:
-    findings = Evaluator(labels, patients, seed=seed, resamples=100).evaluate(held_out).findings
-    supported = [finding.auc.low if finding.auc else 0 for finding in findings]
+    aucs = Evaluator(labels, patients, seed=seed, resamples=100).aucs(held_out)
+    supported = [Estimate.of(aucs[j]).low if j in aucs else 0 for j in range(labels.shape[1])]
     return np.interp(supported, _TRUST_RANGE, (0, 1)).astype(np.float32)

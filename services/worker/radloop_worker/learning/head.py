@@ -57,6 +57,7 @@ class Head:
     masks: NDArray[np.bool_]
     # (findings,) from 0 to 1: how far cross-validation supports picking by this finding's uncertainty.
     trust: Floats
+    thresholds: Floats
     multiclass: bool
 
     def predict(self, vectors: Vectors) -> Scores:

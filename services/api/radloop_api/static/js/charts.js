@@ -66,3 +66,14 @@ export function learningCurve(curve) {
   }
   return chart;
 }
+
+/** @param {string} name @param {{roc: [number, number][], sensitivity: Estimate, specificity: Estimate}} finding */
+export function rocCurve(name, { roc, sensitivity, specificity }) {
+  const label = `ROC curve for ${name}`;
+  const { chart, at } = axes({ width: 260, height: 240, label, x: [0, 1, "1 − specificity"], y: [0, 1, "Sensitivity"] });
+  chart.append(svg("polyline", { class: "whisker", points: `${at(0, 0)} ${at(1, 1)}` }));
+  chart.append(svg("polyline", { class: "line", points: roc.map(([x, y]) => at(x, y)).join(" ") }));
+  const [cx, cy] = at(1 - specificity.value, sensitivity.value);
+  chart.append(svg("circle", { class: "dot", cx, cy, r: 4 }));
+  return chart;
+}

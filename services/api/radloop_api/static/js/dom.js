@@ -41,13 +41,65 @@ export function table(headings, rows, whenEmpty) {
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
+/** @param {string} text */
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+
+/** @param {number} share */
+export const percent = (share) => `${(100 * share).toFixed(share && share < 0.1 ? 1 : 0)}%`;
+
+/** @param {string} time */
+export const when = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+/** @param {number} milliseconds */
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** Show a failure at the top of the page. @param {() => unknown} work */
+export async function attempt(work) {
+  byId("problem").textContent = "";
+  try {
+    await work();
+  } catch (error) {
+    byId("problem").textContent = messageOf(error);
+  }
+}
+
+/** @param {string} label @param {() => unknown} work */
+export const action = (label, work) => html("button", { type: "button", class: "small", onclick: () => attempt(work) }, label);
+
+/**
+ * Show what `load` gives, again whenever it changes. Returns a function that looks at once.
+ * @param {() => Promise<any>} load @param {(data: any) => void} show
+ */
+export function keepFresh(load, show, every = 2000) {
+  let [last, failed] = ["", false];
+  async function look() {
+    const data = await load();
+    if (JSON.stringify(data) !== last) show(data);
+    last = JSON.stringify(data);
+  }
+  (async () => {
+    for (;;) {
+      const started = performance.now();
+      if (!document.hidden || !last) {
+        const problem = await look().then(() => "", messageOf);
+        if (problem || failed) byId("problem").textContent = problem;
+        failed = Boolean(problem);
+      }
+      await sleep(Math.max(every, 10 * (performance.now() - started))); // a large project is asked less often
+    }
+  })();
+  return look;
+}
+
 /**
  * Run `action` with the form's fields when it is submitted, and show a failure inside the form.
  * @param {HTMLFormElement} form @param {(fields: Record<string, any>) => Promise<unknown>} action
  */
 export function onSubmit(form, action) {
   let busy = false;
+  form.addEventListener("input", () => form.querySelector(".done")?.replaceChildren());
   form.addEventListener("submit", async (event) => {
+    if (event.submitter?.getAttribute("formmethod") === "dialog") return;
     event.preventDefault();
     if (busy) return;
     const alert = /** @type {HTMLElement} */ (form.querySelector(".error"));
@@ -55,6 +107,7 @@ export function onSubmit(form, action) {
     busy = true;
     try {
       await action(Object.fromEntries(new FormData(form)));
+      form.querySelector(".done")?.replaceChildren("✓ Saved");
     } catch (error) {
       alert.textContent = messageOf(error);
     } finally {

@@ -1,0 +1,107 @@
+"""For a project's leads: its engineers and admins, and the readers who were made leads."""
+
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import APIRouter, Depends, Query
+
+from radloop.flags import service as flags
+from radloop.flags.schemas import FlagChange, FlagOut
+from radloop.images.access import get_lead_image
+from radloop.images.orm import Image
+from radloop.images.schemas import SourceOut
+from radloop.images.sources import reidentify
+from radloop.labels import adjudication
+from radloop.labels.schemas import Case, Disputes, ReadIn, ReadOut
+from radloop.projects import findings, service
+from radloop.projects.lock import lock_project
+from radloop.projects.orm import Finding, Project
+from radloop.projects.schemas import FindingChange, FindingOut, NewFinding, ProjectOut, ReadingRules
+from radloop.queue.leases import unblind
+from radloop.team.report import team_report
+from radloop.team.schemas import TeamReport
+from radloop_api.permissions import Anyone, LeadProject, Number, Server
+
+router = APIRouter(tags=["leads"])
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+def _lead_image(user: Anyone, image_id: UUID, backend: Server) -> Image:
+    with backend.database.read() as db:
+        return get_lead_image(db, image_id, user)
+
+
+LeadImage = Annotated[Image, Depends(_lead_image)]
+
+
+@router.patch("/projects/{project_id}/reading", response_model=ProjectOut)
+def change_reading_rules(project: LeadProject, body: ReadingRules, user: Anyone, backend: Server) -> Project:
+    """Fields that are left out keep their value. Reads per image apply to what is already read, too."""
+    with backend.database.write() as db:
+        project = lock_project(db, project.id)
+        service.change_settings(db, project, body, by=user)
+        return project
+
+
+@router.post("/projects/{project_id}/findings", status_code=201, response_model=FindingOut)
+def add_finding(project: LeadProject, body: NewFinding, user: Anyone, backend: Server) -> Finding:
+    """Earlier reads count as not read for it."""
+    with backend.database.write() as db:
+        return findings.add_finding(db, lock_project(db, project.id), body.name, by=user)
+
+
+@router.patch("/projects/{project_id}/findings/{finding_id}", response_model=FindingOut)
+def change_finding(
+    project: LeadProject, finding_id: Number, body: FindingChange, user: Anyone, backend: Server
+) -> Finding:
+    """Rename it, retire it, or bring it back with its answers."""
+    with backend.database.write() as db:
+        return findings.change_finding(db, lock_project(db, project.id), finding_id, body, by=user)
+
+
+@router.get("/projects/{project_id}/team")
+def get_team_report(project: LeadProject, backend: Server) -> TeamReport:
+    with backend.database.read() as db:
+        return team_report(db, project)
+
+
+@router.get("/projects/{project_id}/disputes")
+def list_disputes(project: LeadProject, backend: Server, limit: Limit = 100) -> Disputes:
+    with backend.database.read() as db:
+        return adjudication.list_disputes(db, project, limit)
+
+
+@router.post("/images/{image_id}/case")
+def open_case(image: LeadImage, user: Anyone, backend: Server) -> Case:
+    """Everyone's answers for an image. From then on the queue will not give it to you."""
+    with backend.database.write() as db:
+        return adjudication.open_case(db, image, by=user)
+
+
+@router.put("/images/{image_id}/adjudication")
+def adjudicate(image: LeadImage, body: ReadIn, user: Anyone, backend: Server) -> ReadOut:
+    """This becomes the label. The readers' answers stay on record."""
+    with backend.database.write() as db:
+        return adjudication.adjudicate(db, image.project_id, image.id, body, by=user)
+
+
+@router.get("/images/{image_id}/source", response_model_exclude_none=True)
+def get_source(image: LeadImage, user: Anyone, backend: Server) -> list[SourceOut]:
+    """The names and ids that the image arrived with. Needs `can_reidentify`, and is audited."""
+    with backend.database.write() as db:
+        unblind(db, lock_project(db, image.project_id), image, user)  # a file name can give the label away
+        return reidentify(db, backend.keys, image, by=user)
+
+
+@router.get("/projects/{project_id}/flags")
+def list_flags(project: LeadProject, user: Anyone, backend: Server, limit: Limit = 200) -> list[FlagOut]:
+    with backend.database.read() as db:
+        return flags.list_flags(db, project, user, limit)
+
+
+@router.patch("/projects/{project_id}/flags/{flag_id}", status_code=204)
+def change_flag(
+    project: LeadProject, flag_id: Number, body: FlagChange, user: Anyone, backend: Server
+) -> None:
+    with backend.database.write() as db:
+        flags.set_resolved(db, project, flag_id, body.resolved, by=user)

@@ -1,0 +1,50 @@
+import { api } from "../api.js";
+import { action, attempt, byId, capital, html, muted, table } from "../dom.js";
+import { boxesOf, describeReads, describeSources } from "../reading/opinions.js";
+import { ACTIONS, review } from "../review.js";
+import { loadFilm } from "../viewer/film.js";
+import { Viewer } from "../viewer/viewer.js";
+
+const id = String(document.body.dataset.image);
+const viewer = new Viewer();
+
+async function refresh() {
+  const image = await api("GET", `/images/${id}`);
+  const facts = {
+    Id: id,
+    Status: [image.status, image.status_reason].filter(Boolean).join(". "),
+    Split: image.split,
+    Size: `${image.width} × ${image.height}`,
+    Header: [image.modality, image.view, image.body_part].filter(Boolean).join(", ") || "–",
+  };
+  byId("facts").replaceChildren(...Object.entries(facts).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+  const decide = (/** @type {string} */ name) => action(capital(name), () => review(name, 1, { image_ids: [id] }).then(refresh));
+  byId("actions").replaceChildren(...ACTIONS[image.status].map(decide));
+  const [labels, scores] = [new Map(Object.entries(image.findings)), new Map(Object.entries(image.probabilities))];
+  const rows = [...new Set([...scores.keys(), ...labels.keys()])].map((name) => [name, labels.get(name) ?? "not read", scores.get(name)?.toFixed(2) ?? "–"]);
+  byId("scores").replaceChildren(table(["Finding", "Label", "Model"], rows, "It has no label and no score yet."));
+  if (image.status === "discarded") viewer.clear("Its pixels were deleted.");
+  else viewer.show([image], await loadFilm(image));
+}
+
+/** @param {import("../viewer/viewport.js").Box} box */
+viewer.onBox = (box) =>
+  attempt(async () => {
+    viewer.boxes = [box];
+    await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
+    const agreed = confirm("Black out this box in the stored image, for good?");
+    viewer.boxes = [];
+    if (agreed) await api("POST", `/images/${id}/black-out`, { boxes: [box] }).then(refresh);
+  });
+
+byId("show-reads").addEventListener("click", () =>
+  attempt(async () => {
+    const { reads } = await api("POST", `/images/${id}/case`);
+    byId("opinions").replaceChildren(...(reads.length ? describeReads(reads) : [muted("Nobody has read it.")]));
+    viewer.boxes = boxesOf(reads);
+  }),
+);
+byId("reidentify")?.addEventListener("click", () =>
+  attempt(async () => byId("sources").replaceChildren(describeSources(await api("GET", `/images/${id}/source`)))),
+);
+await attempt(refresh);

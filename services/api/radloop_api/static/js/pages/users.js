@@ -1,0 +1,47 @@
+import { api } from "../api.js";
+import { action, attempt, byId, html, onSubmit, table } from "../dom.js";
+import { showTokens, shownOnce } from "../tokens.js";
+
+const pathOf = (/** @type {string} */ name) => `/users/${encodeURIComponent(name)}`;
+
+/** @param {string} name */
+async function showLink(name) {
+  const { url } = await api("POST", `${pathOf(name)}/links`);
+  byId("link").replaceChildren(shownOnce(`One-time link for ${name}, good for 7 days:`, url));
+  byId("link").querySelector("input").focus();
+}
+
+/** @param {any} user */
+function row(user) {
+  const change = (/** @type {object} */ body) => attempt(() => api("PATCH", pathOf(user.name), body).finally(refresh));
+  /** @param {string} field @param {string} label */
+  const tick = (field, label) =>
+    html("input", { type: "checkbox", checked: user[field], "aria-label": `${user.name} ${label}`, onchange: () => change({ [field]: !user[field] }) });
+  const roles = ["reader", "engineer", "admin"].map((role) => html("option", { selected: role === user.role }, role));
+  const tokens = () => showTokens(byId("tokens"), user.name).then(() => byId("tokens").scrollIntoView());
+  return [
+    user.name,
+    html("select", { "aria-label": `Role of ${user.name}`, onchange: (/** @type {any} */ e) => change({ role: e.target.value }) }, ...roles),
+    tick("can_reidentify", "may re-identify"),
+    tick("disabled", "is disabled"),
+    html("span", { class: "row" }, action(user.has_password ? "Reset link" : "Invitation link", () => showLink(user.name)), action("Tokens", tokens)),
+  ];
+}
+
+async function refresh() {
+  const rows = (await api("GET", "/users")).map(row);
+  byId("users").replaceChildren(table(["Name", "Role", "May re-identify", "Disabled", "Actions"], rows, ""));
+}
+
+onSubmit(byId("invite"), async ({ name, role, project }) => {
+  const user = await api("POST", "/users", { name, role });
+  if (project) await api("PUT", `/projects/${project}/members/${encodeURIComponent(user.name)}`);
+  byId("invite").querySelector("input").value = "";
+  await Promise.all([showLink(user.name), refresh()]);
+});
+await attempt(async () => {
+  const wanted = new URLSearchParams(location.search).get("project");
+  const options = (await api("GET", "/projects")).map((/** @type {any} */ { id, name }) => html("option", { value: id, selected: String(id) === wanted }, name));
+  byId("invite").elements.project.append(...options);
+  await refresh();
+});

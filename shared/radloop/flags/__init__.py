@@ -1,0 +1,1 @@
+"""Urgent incidental findings, from a reader to the project's leads."""

@@ -1,0 +1,14 @@
+from uuid import UUID
+
+from pydantic import Field
+
+from radloop.schema import Reply
+
+
+class ViewOut(Reply):
+    """What a viewer needs besides the pixels."""
+
+    id: UUID
+    view: str | None
+    synthetic: bool
+    spacing: list[float] | None = Field(description="Millimetres between rows, then between columns.")

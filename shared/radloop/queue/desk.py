@@ -1,0 +1,79 @@
+"""What a reader may know: their own tasks and answers, and why the queue is empty. Nothing of anyone else's."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from sqlalchemy import exists, func, select
+from sqlalchemy.orm import Session
+
+from radloop.database.base import utcnow
+from radloop.flags.orm import Flag
+from radloop.images.access import shown_to
+from radloop.images.orm import Image
+from radloop.imaging.schemas import ViewOut
+from radloop.jobs.orm import Job
+from radloop.jobs.schemas import ACTIVE, JobKind
+from radloop.labels.orm import Read
+from radloop.labels.reads import describe_read, own_read
+from radloop.labels.schemas import Source
+from radloop.projects.orm import Project
+from radloop.queue.leases import given_task
+from radloop.queue.orm import Task
+from radloop.queue.schemas import Desk, TaskDetail, TaskState, WhenEmpty
+from radloop.users.orm import User
+
+_HISTORY = 50
+_MOST_VIEWS = 12
+
+
+def desk(db: Session, project: Project, reader: User) -> Desk:
+    mine = (
+        Read.project_id == project.id,
+        Read.user_id == reader.id,
+        Read.source == Source.READER,
+        Read.revision == 1,
+    )
+    count = select(func.count()).where(*mine)
+    recent = db.scalars(select(Read.task_id).where(*mine).order_by(Read.id.desc()).limit(_HISTORY))
+    return Desk(
+        reads=db.scalar(count) or 0,
+        reads_this_shift=db.scalar(count.where(Read.created_at > utcnow() - timedelta(hours=12))) or 0,
+        recent_tasks=[task_id for task_id in recent if task_id],
+        when_empty=_why_empty(db, project, reader),
+    )
+
+
+def task_detail(db: Session, task_id: UUID, reader: User) -> TaskDetail:
+    task = given_task(db, task_id, reader)
+    project, read = db.get_one(Project, task.project_id), own_read(db, task, reader)
+    return TaskDetail(
+        task_id=task.id,
+        views=study_views(db, db.get_one(Image, task.image_id), reader),
+        read=describe_read(project, read) if read else None,
+        flag=db.scalar(select(Flag.comment).where(Flag.task_id == task.id, Flag.user_id == reader.id)),
+    )
+
+
+def study_views(db: Session, image: Image, user: User) -> list[ViewOut]:
+    """The image, then the other views of its study."""
+    others = select(Image).where(shown_to(image.project_id, user), Image.id != image.id)
+    others = others.where(Image.study_uid == image.study_uid, Image.patient_id == image.patient_id)
+    return [
+        ViewOut.model_validate(each)
+        for each in (image, *db.scalars(others.order_by(Image.draw).limit(_MOST_VIEWS)))
+    ]
+
+
+def _why_empty(db: Session, project: Project, reader: User) -> WhenEmpty:
+    tasks = exists().where(Task.project_id == project.id)
+    reasons = {
+        WhenEmpty.HELD_BY_OTHERS: tasks.where(Task.state == TaskState.HELD, Task.holder_id != reader.id),
+        WhenEmpty.FOR_OTHER_READERS: tasks.where(Task.state == TaskState.OPEN),
+        WhenEmpty.CYCLE_RUNNING: exists().where(
+            Job.project_id == project.id, Job.kind == JobKind.CYCLE, Job.state.in_(ACTIVE)
+        ),
+        WhenEmpty.ALL_DONE: exists().where(Image.project_id == project.id),
+    }
+    return next(
+        (reason for reason, applies in reasons.items() if db.scalar(select(applies))), WhenEmpty.NO_IMAGES
+    )

@@ -1,0 +1,1 @@
+"""How a project's readers agree, and how fast they read."""
