@@ -16,7 +16,7 @@ def answers(site, project):
 
 
 def saved(page):
-    expect(page.locator("#saving")).to_have_text("✓ Saved on the server")
+    expect(page.locator("#saving")).to_have_text("✓ The server has your last answer")
 
 
 def reads(site, project):

@@ -133,7 +133,7 @@ function showSaving() {
   const waiting = outbox.size;
   byId("saving").classList.toggle("pending", connection.lost || waiting > 0);
   if (connection.lost) byId("saving").textContent = waiting ? `Not connected. Kept here: ${waiting}` : "Not connected";
-  else byId("saving").textContent = waiting ? "Saving…" : hasSent ? "✓ Saved on the server" : "";
+  else byId("saving").textContent = waiting ? "Saving…" : hasSent ? "✓ The server has your last answer" : "";
 }
 
 outbox.onChange = connection.onChange = showSaving;
@@ -195,6 +195,13 @@ addEventListener("pagehide", () => {
   if (upcomingTask) fetch(`/api/v1/tasks/${upcomingTask}/lease`, { method: "DELETE", headers: PAGE_HEADER, keepalive: true });
 });
 addEventListener("beforeunload", (event) => outbox.size && connection.lost && event.preventDefault());
+
+// Instructions stay folded away until their wording changes.
+const [instructions, folded] = [byId("instructions"), new Shelf("folded")];
+if (instructions) {
+  instructions.open = folded.get("instructions") !== instructions.textContent;
+  instructions.addEventListener("toggle", () => folded.set("instructions", instructions.open ? null : instructions.textContent));
+}
 
 hasSent = outbox.size > 0;
 await attempt(advance);

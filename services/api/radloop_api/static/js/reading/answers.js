@@ -168,14 +168,16 @@ export class AnswerForm {
         return html("li", {}, html("button", { type: "button", "aria-label": `Remove the box for ${label}`, onclick: remove }, `${label} ✕`));
       }),
     );
-    const untouched = this.findings.filter(({ id }) => !answers[id]).length;
-    byId("consequence").textContent = this.multiclass
-      ? "Choose one class, or mark several as uncertain."
-      : untouched === this.findings.length
-        ? "Findings that you leave alone are saved as absent."
-        : untouched
-          ? `Submitting marks the other ${untouched === 1 ? "finding" : `${untouched} findings`} absent.`
-          : "Every finding has an answer.";
+    byId("consequence").textContent = this.#consequence(answers);
     this.refuse("");
+  }
+
+  /** @param {Draft["answers"]} answers */
+  #consequence(answers) {
+    const untouched = this.findings.filter(({ id }) => !answers[id]).length;
+    if (this.multiclass) return "Choose one class, or mark several as uncertain.";
+    if (this.#disputed.some((id) => !answers[id])) return "The readers differ on the findings in amber. Answer each.";
+    if (untouched === this.findings.length) return "Findings that you leave alone are saved as absent.";
+    return untouched ? `Submitting marks the other ${untouched === 1 ? "finding" : `${untouched} findings`} absent.` : "Every finding has an answer.";
   }
 }

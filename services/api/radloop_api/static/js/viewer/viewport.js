@@ -136,15 +136,20 @@ export class Viewport {
 
   /** @param {CanvasRenderingContext2D} pen */
   #paintMarks(pen) {
-    Object.assign(pen, { font: "14px system-ui", lineWidth: 1.5, shadowColor: "#000", shadowBlur: 3 });
+    Object.assign(pen, { font: "14px system-ui", lineJoin: "round" });
     /** @param {Point[]} points @param {string} colour @param {string} [label] @param {boolean} [below] */
     const stroke = (points, colour, label, below) => {
       const placed = points.map((point) => this.toScreen(point));
-      pen.strokeStyle = pen.fillStyle = colour;
+      const text = /** @type {const} */ ([label ?? "", placed[0].x + 3, Math.max(placed[0].y + (below ? 16 : -5), 14)]);
       pen.beginPath();
       for (const { x, y } of placed) pen.lineTo(x, y);
+      // A dark edge first, so that marks show on bone as well as on air.
+      Object.assign(pen, { strokeStyle: "#000a", lineWidth: 3.5 });
       pen.stroke();
-      if (label) pen.fillText(label, placed[0].x + 3, Math.max(placed[0].y + (below ? 16 : -5), 14));
+      pen.strokeText(...text);
+      Object.assign(pen, { strokeStyle: colour, fillStyle: colour, lineWidth: 1.5 });
+      pen.stroke();
+      pen.fillText(...text);
     };
     /** @param {Point} a @param {Point} b */
     const outline = (a, b) => [a, { x: b.x, y: a.y }, b, { x: a.x, y: b.y }, a];
@@ -160,6 +165,5 @@ export class Viewport {
       const [{ x, y }, arm] = [this.cross, 10 / this.scale.x];
       stroke([{ x: x - arm, y }, { x: x + arm, y }, { x, y }, { x, y: y - arm }, { x, y: y + arm }], "#7fcf9f");
     }
-    pen.shadowBlur = 0;
   }
 }
