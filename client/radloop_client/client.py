@@ -18,8 +18,8 @@ from radloop.errors import Invalid, NotFound, RadloopError, Unavailable
 from radloop.flags.schemas import FlagOut
 from radloop.images.schemas import FileResult, ImagePage, ReviewResult, UploadResults
 from radloop.jobs.schemas import ACTIVE
-from radloop.labels.schemas import Case, Disputes, ReadOut, TableResult
-from radloop.models.schemas import CurvePoint, ModelOut
+from radloop.labels.schemas import Case, Disputes, Doubt, ReadOut, TableResult
+from radloop.models.schemas import CurvePoint, FinalReport, ModelOut, VersionComparison
 from radloop.predictions.schemas import Prediction, Predictions
 from radloop.projects.schemas import FindingOut, ProjectOut, ProjectStatus
 from radloop.queue.schemas import TaskOut
@@ -238,7 +238,7 @@ class Client:
     # Cycles and models
 
     def start_cycle(self, project_id: int, **options: str | int | None) -> CycleOut:
-        """`options` are `recipe`, `preset` and `batch_size`."""
+        """`options` are `recipe`, `preset`, `network` and `batch_size`."""
         return self._call(CycleOut, "POST", f"/projects/{project_id}/cycles", json=options)
 
     def cycle(self, cycle_id: int) -> CycleOut:
@@ -261,6 +261,29 @@ class Client:
 
     def models(self, project_id: int) -> list[ModelOut]:
         return self._call(list[ModelOut], "GET", f"/projects/{project_id}/models")
+
+    def compare(self, project_id: int, version: int, against: int | None = None) -> VersionComparison:
+        params = {"against": against} if against else {}
+        return self._call(
+            VersionComparison, "POST", f"/projects/{project_id}/models/{version}/compare", params=params
+        )
+
+    def pin(self, project_id: int, version: int | None) -> None:
+        """Promote or roll back to a version, and keep it in service. With None, cycles choose again."""
+        self.request("PUT", f"/projects/{project_id}/serving", json={"version": version})
+
+    def download_model(self, project_id: int, version: int, part: str, into: IO[bytes]) -> None:
+        """`part` is `file`, `encoder`, `onnx` or `card`."""
+        self.download(f"/projects/{project_id}/models/{version}/{part}", into)
+
+    def final_report(self, project_id: int) -> FinalReport:
+        return self._call(FinalReport, "POST", f"/projects/{project_id}/reports", repeatable=False)
+
+    def resume_cycles(self, project_id: int) -> None:
+        self.request("POST", f"/projects/{project_id}/cycles/resume")
+
+    def doubts(self, project_id: int) -> list[Doubt]:
+        return self._call(list[Doubt], "GET", f"/projects/{project_id}/doubts")
 
     def curve(self, project_id: int) -> list[CurvePoint]:
         return self._call(list[CurvePoint], "GET", f"/projects/{project_id}/curve")

@@ -80,6 +80,7 @@ class Settings(BaseSettings):
     predict_timeout_seconds: float = Field(300, gt=0)
     embed_seconds_per_cycle: float = Field(20, gt=0)
     scheduler_tick_seconds: float = Field(0.5, gt=0)
+    encoder_dir: Path | None = None
     alive_file: Path | None = None
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
 

@@ -36,7 +36,7 @@ FOR_READERS = {
     "GET /api/v1/images/{image_id}/rendered",
     "GET /api/v1/images/{image_id}/file",
 }
-BODIES = {"read": {"findings": ABSENT}, "skip": {"reason": "poor_quality"}}
+BODIES = {"serving": {"version": None}, "read": {"findings": ABSENT}, "skip": {"reason": "poor_quality"}}
 
 
 def routes(site):
@@ -46,6 +46,7 @@ def routes(site):
 
 
 def call(http, site, route, ids):
+    ids = ids | {"part": "card"}
     method, path = route.split()
     url = site.url + re.sub(r"\{(\w+)\}", lambda match: str(ids.get(match[1], 1)), path)
     return http.request(method, url, json=BODIES.get(path.rsplit("/")[-1], {}))

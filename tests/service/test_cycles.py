@@ -142,6 +142,7 @@ def test_too_few_positives_does_not_hold_back_a_refit(site):
 
 
 def test_a_new_encoder_takes_over_only_when_everything_is_embedded(site, monkeypatch):
+    monkeypatch.setattr("radloop_worker.jobs.rank.SAMPLE", 32)
     project = site.project(findings=["Mass"])
     add_films(site, project, 100)
     label(site, project, range(10))
@@ -154,13 +155,13 @@ def test_a_new_encoder_takes_over_only_when_everything_is_embedded(site, monkeyp
     assert site.cycle(project).serving_version == 2
     assert [model.encoder["pixels"] for model in site.admin.models(project)] == [112, 84]
     site.admin.change_settings(project, encoder_pixels=112)
-    assert (site.cycle(project).embedded, site.admin.status(project).serving_model) == (0, 3)
+    assert site.cycle(project).serving_version == 3
 
 
 def test_an_unknown_encoder_fails_the_cycle_with_the_cause_and_reading_goes_on(site):
     project = site.project(encoder="no_such_network")
-    site.add_images(project, 2)
+    site.add_images(project, 20)
     cycle = site.admin.start_cycle(project)
     site.run(cycle.id)
     assert "no pretrained model named 'no_such_network'" in site.admin.cycle(cycle.id).error
-    assert len(drain(site.admin, project, lambda task: ABSENT)) == 2
+    assert len(drain(site.admin, project, lambda task: ABSENT)) == 20

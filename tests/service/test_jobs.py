@@ -12,7 +12,7 @@ from radloop.database.base import utcnow
 from radloop.jobs.attempt import Attempt, Superseded
 from radloop.jobs.lifecycle import MAX_ATTEMPTS, recover
 from radloop.jobs.orm import Job
-from radloop.predictions.service import sweep
+from radloop.jobs.waiting import sweep
 from radloop.projects.orm import Project
 from tests.support.site import drain, refused
 
@@ -72,13 +72,13 @@ def test_a_cycle_cancelled_while_it_fits_publishes_nothing(site, monkeypatch):
     project = site.project()
     site.add_images(project, 20)
     drain(site.admin, project, limit=15)
-    cycle, replace = site.admin.start_cycle(project), rank._Cycle._rank
+    cycle, ranking = site.admin.start_cycle(project), rank.rank
 
     def cancel_first(*arguments):
         site.admin.cancel_cycle(cycle.id)
-        return replace(*arguments)
+        return ranking(*arguments)
 
-    monkeypatch.setattr(rank._Cycle, "_rank", cancel_first)
+    monkeypatch.setattr(rank, "rank", cancel_first)
     site.run(cycle.id)
     assert (site.admin.cycle(cycle.id).state, site.admin.models(project)) == ("cancelled", [])
 
@@ -151,6 +151,6 @@ def test_what_a_dead_api_left_of_a_prediction_is_swept(site, monkeypatch):
     site.backend.objects.put("temporary/left", b"previews")
     sweep(site.backend)
     assert site.objects("temporary") == {"temporary/left"}
-    monkeypatch.setattr("radloop.predictions.service.utcnow", lambda: utcnow() + timedelta(hours=1))
+    monkeypatch.setattr("radloop.jobs.waiting.utcnow", lambda: utcnow() + timedelta(hours=1))
     sweep(site.backend)
     assert site.objects("temporary") == set()

@@ -40,11 +40,16 @@ def test_a_fifth_of_each_batch_is_evaluation_drawn_with_a_recorded_probability(s
     served = [split_of[task.image_id] for task in drain(site.admin, project, limit=50)]
     assert Counter(served) == {"train": 40, "validation": 5, "test": 5}
     assert 3 <= served[:25].count("validation") + served[:25].count("test") <= 7
-    sizes = Counter(split_of.values())
-    for image, probability in site.query(
-        select(Task.image_id, Task.probability).where(Task.project_id == project)
-    ):
-        assert probability == (None if split_of[image] == "train" else 5 / sizes[split_of[image]])
+    recorded = dict(site.query(select(Task.image_id, Task.probability).where(Task.project_id == project)))
+    draws = dict(site.query(select(Image.id, Image.draw).where(Image.project_id == project)))
+    for image, chance in recorded.items():
+        assert (chance is None) == (split_of[image] == "train")
+        if chance:  # exactly those of its split whose random number is below it were drawn
+            assert all(
+                (draws[other] < chance) == (other in recorded)
+                for other in draws
+                if split_of[other] == split_of[image]
+            )
 
 
 def test_patients_named_before_any_use_cost_nothing(site):

@@ -46,6 +46,7 @@ def test_hold_black_out_release(own_site, photometric):
 def test_a_blacked_out_image_is_embedded_again(site):
     project = site.project()
     [result] = site.admin.upload_images(project, [("a.png", picture_file(noise((16, 16, 3))))])
+    site.add_images(project, 20)
     site.cycle(project)
     with refused(422, "outside the image"):
         site.admin.black_out(result.image_id, [(100, 0, 5, 5)])

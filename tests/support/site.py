@@ -125,10 +125,14 @@ class Site(Tenant):
         return ended.result
 
     def predict(self, project, files):
-        waiting = select(Job.id).where(Job.kind == JobKind.PREDICTION, Job.state == JobState.QUEUED)
+        return self.asking(self.admin.predict, project, files)
+
+    def asking(self, request, *arguments):
+        """Make a request that waits for a worker, and be that worker."""
+        waiting = select(Job.id).where(Job.kind != JobKind.CYCLE, Job.state == JobState.QUEUED)
         with ThreadPoolExecutor(1) as pool:
-            reply = pool.submit(self.admin.predict, project, files)
-            eventually(lambda: [self.run(job_id) for (job_id,) in self.query(waiting)] or reply.done())
+            reply = pool.submit(request, *arguments)
+            eventually(lambda: [self.run(job_id) for (job_id,) in self.query(waiting)] or reply.done(), 180)
             return reply.result()
 
     def objects(self, *folders):

@@ -80,6 +80,17 @@ def test_nothing_acknowledged_is_lost_when_any_process_is_killed(services):
     assert all(patient.file(image) for image in uploaded)
 
 
+def test_training_runs_in_a_process_of_its_own_that_ends_when_cancelled(services):
+    admin, project = services.admin, services.project()
+    services.add_images(project, 60)
+    services.add_table(project, "file,Mass", *(f"{n}.png,{n % 2}" for n in range(60)))
+    cycle = admin.start_cycle(project, recipe="finetune", preset="paper", network="resnet18")
+    eventually(lambda: "Fine-tuning" in (admin.cycle(cycle.id).stage or ""), 180)
+    [child] = [each for each in psutil.Process().children(recursive=True) if "--job" in each.cmdline()]
+    admin.cancel_cycle(cycle.id)
+    eventually(lambda: not child.is_running())
+
+
 def test_a_cycle_outlives_its_worker_and_publishes_once(services):
     admin, project = services.admin, services.project(encoder_pixels=224)
     services.add_images(project, 100)

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from radloop.errors import RadloopError
-from radloop_client.cli import data, images, learning, projects, server, users
+from radloop_client.cli import data, images, learning, projects, server, simulate, users
 
 app = typer.Typer(
     help="Annotation and active learning for radiology. A research tool, not a diagnostic device.",
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (server, data, learning):
+for commands in (server, data, learning, simulate):
     app.add_typer(commands.app)
 app.add_typer(projects.app, name="project")
 app.add_typer(images.app, name="images")

@@ -136,7 +136,7 @@ def import_labels(name: ProjectName, table: Table, ignore_unknown: IgnoreUnknown
     client, project = open_project(name)
     result = client.upload_labels(project.id, table, ignore_unknown=ignore_unknown)
     _report_table(result)
-    if result.problems and not result.imported + result.patients_set:
+    if result.problems and not result.imported + result.patients_set + result.hints_set:
         raise typer.Exit(1)
 
 
@@ -209,5 +209,5 @@ def _report_table(result: "TableResult") -> None:
         warn(f"Columns not used: {', '.join(result.ignored_columns)}")
     typer.echo(
         f"Labels for {result.imported:,} images ({result.changed:,} new or changed), "
-        f"patients for {result.patients_set:,}, problems: {len(result.problems):,}"
+        f"patients for {result.patients_set:,}, hints for {result.hints_set:,}, problems: {len(result.problems):,}"
     )

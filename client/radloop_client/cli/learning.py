@@ -1,7 +1,8 @@
 """Cycles, models and predictions."""
 
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
@@ -22,6 +23,11 @@ def status(name: ProjectName) -> None:
     )
     for note in now.notes:
         typer.echo(note)
+    if now.paused_because:
+        typer.echo(f"Automatic cycles are paused. {now.paused_because}")
+    if now.gain:
+        outcome = now.gain.outcome.replace("too_early", "too early to tell").replace("_", " ")
+        typer.echo(f"Selected against random reads: {outcome}.")
     for cycle in client.cycles(project.id, limit=1):
         typer.echo(f"Last cycle: {cycle.state}. {cycle.error or cycle.stage or ''}".strip())
     rows = [
@@ -42,11 +48,20 @@ def status(name: ProjectName) -> None:
 def cycle(
     name: ProjectName,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Default: the project's setting.")] = None,
+    recipe: Literal["rank", "finetune"] = "rank",
+    network: Annotated[
+        Literal["default", "vgg16", "resnet18", "densenet121"], typer.Option(help="What to fine-tune.")
+    ] = "default",
+    preset: Annotated[
+        Literal["smoke", "cpu", "gpu", "paper"] | None, typer.Option(help="Default: by the hardware.")
+    ] = None,
     wait: bool = True,
 ) -> None:
     """Start a cycle now, instead of waiting for the scheduler."""
     client, project = open_project(name)
-    started = client.start_cycle(project.id, batch_size=batch_size)
+    started = client.start_cycle(
+        project.id, batch_size=batch_size, recipe=recipe, network=network, preset=preset
+    )
     typer.echo(f"Cycle {started.id} is queued.")
     if not wait:
         return
@@ -54,10 +69,41 @@ def cycle(
     if ended.result is None:
         sys.exit(f"radloop: the cycle {'failed' if ended.error else 'was cancelled'}. {ended.error or ''}")
     result = ended.result
+    if result.fine_tuning and result.comparison:
+        verdict = "takes over" if result.fine_tuning.adopted else "is not used"
+        typer.echo(
+            f"The tuned encoder {verdict}. On validation: {result.comparison.outcome.replace('_', ' ')}."
+        )
+        return
     typer.echo(
         f"Embedded {result.embedded:,} images ({result.waiting:,} to go) and queued {result.queued:,} tasks. "
         f"Model version in service: {result.serving_version or 'none yet'}."
     )
+
+
+@app.command()
+def model(
+    name: ProjectName,
+    folder: Annotated[Path, typer.Argument(file_okay=False, help="Where to put it.")],
+    version: Annotated[int | None, typer.Option(min=1, help="Default: the one in service.")] = None,
+) -> None:
+    """Download a model: ONNX, safetensors and its card."""
+    from radloop.files import replacing
+
+    client, project = open_project(name)
+    if not (version := version or client.status(project.id).serving_model):
+        sys.exit("radloop: the project has no model yet.")
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {
+        "card": "card.md",
+        "file": "head.safetensors",
+        "encoder": "encoder.safetensors",
+        "onnx": "model.onnx",
+    }
+    for part, file_name in files.items():
+        with replacing(folder / file_name) as file:
+            client.download_model(project.id, version, part, file)
+    typer.echo(f"Version {version} is in {folder}: {', '.join(files.values())}")
 
 
 @app.command()

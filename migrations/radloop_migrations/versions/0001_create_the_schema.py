@@ -28,6 +28,14 @@ def upgrade() -> None:
         sa.Column("seed", INTEGER, nullable=False),
         sa.Column("created_at", TIME, nullable=False),
         sa.Column("tasks_placed", INTEGER, nullable=False),
+        sa.Column("encoder", sa.JSON(), nullable=True),
+        sa.Column("oversampling", sa.JSON(), nullable=True),
+        sa.Column("pinned", sa.Boolean(), nullable=False),
+        sa.Column("paused_because", sa.Text(), nullable=True),
+        sa.Column("resumed_at_labels", INTEGER, nullable=False),
+        sa.Column("training_labels", INTEGER, nullable=False),
+        sa.Column("gain", sa.JSON(), nullable=True),
+        sa.Column("doubts", sa.JSON(), nullable=False),
         sa.Column("serving_version", INTEGER, nullable=True),
         sa.Column("scores_key", sa.Text(), nullable=True),
         sa.Column("metrics", sa.JSON(), nullable=True),
@@ -130,6 +138,19 @@ def upgrade() -> None:
     op.create_index("ix_patients_project_id", "patients", ["project_id"])
 
     op.create_table(
+        "reports",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("project_id", INTEGER, nullable=False),
+        sa.Column("version", INTEGER, nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("figures", sa.JSON(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_reports_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_reports"),
+    )
+    op.create_index("ix_reports_project_id", "reports", ["project_id"])
+
+    op.create_table(
         "tokens",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("user_id", INTEGER, nullable=False),
@@ -170,6 +191,9 @@ def upgrade() -> None:
         sa.Column("status_reason", sa.Text(), nullable=True),
         sa.Column("retired", sa.Boolean(), nullable=False),
         sa.Column("draw", sa.Double(), nullable=False),
+        sa.Column("draw_weight", sa.Double(), nullable=True),
+        sa.Column("hint", sa.Double(), nullable=False),
+        sa.Column("reads_wanted", INTEGER, nullable=False),
         sa.Column("created_at", TIME, nullable=False),
         sa.ForeignKeyConstraint(["patient_id"], ["patients.id"], name="fk_images_patient_id"),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_images_project_id"),
@@ -357,7 +381,7 @@ def upgrade() -> None:
     op.create_index("ix_reads_image_id", "reads", ["image_id"])
     op.create_index("ix_reads_project_id_user_id_id", "reads", ["project_id", "user_id", "id"])
 
-    _make_append_only("reads", "audit_events", "model_versions")
+    _make_append_only("reads", "audit_events", "model_versions", "reports")
 
 
 def _make_append_only(*tables: str) -> None:

@@ -1,7 +1,7 @@
 """Web pages. Each is a shell whose script uses the same REST routes as any other client."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from uuid import UUID
 
 from fastapi import APIRouter, Request, Response
@@ -12,7 +12,7 @@ from radloop.errors import Forbidden, NotFound
 from radloop.flags.service import count_open_flags
 from radloop.projects.members import is_lead, is_member
 from radloop.projects.orm import Project
-from radloop.projects.schemas import PRESETS, Modality
+from radloop.projects.schemas import PRESETS, Modality, Strategy
 from radloop.projects.service import list_projects
 from radloop.users.orm import User
 from radloop.users.schemas import Role
@@ -96,7 +96,7 @@ def project_page(
     context = _project_context(backend, project, user)
     if tab not in context["tabs"]:
         raise Forbidden(f"This page is for the project's {TABS[tab].audience}s.")
-    return render(request, tab, tab=tab, **context)
+    return render(request, tab, tab=tab, strategies=get_args(Strategy), **context)
 
 
 @router.get("/projects/{project_id}/images/{image_id}")

@@ -7,7 +7,7 @@ from radloop.backend import Backend
 from radloop.cycles.triggers import start_due_cycles
 from radloop.images.review import empty_trash
 from radloop.jobs.lifecycle import recover
-from radloop.predictions.service import sweep
+from radloop.jobs.waiting import sweep
 from radloop.process import show_alive
 from radloop.queue.leases import return_expired
 

@@ -1,4 +1,5 @@
 import argparse
+import os
 
 from radloop.jobs.schemas import JobQueue
 from radloop.process import start_service
@@ -8,8 +9,15 @@ if __name__ == "__main__":
     parser.add_argument(
         "--queues", nargs="+", choices=[queue.value for queue in JobQueue], help="default: all"
     )
-    queues = parser.parse_args().queues or [queue.value for queue in JobQueue]
+    parser.add_argument("--job", type=int, help="run this one job and stop, as the worker does for training")
+    options = parser.parse_args()
     backend = start_service("worker")
-    from radloop_worker.consumer import consume  # only now, since torch takes seconds to import
+    # Imported only now, since torch takes seconds.
+    from radloop_worker.consumer import consume
+    from radloop_worker.jobs.runner import run_job
 
-    raise SystemExit(consume(backend, queues))
+    if options.job:
+        os.nice(5)  # readers and the fast loop come first
+        run_job(backend, options.job)
+    else:
+        raise SystemExit(consume(backend, options.queues or [queue.value for queue in JobQueue]))

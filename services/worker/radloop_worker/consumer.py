@@ -1,4 +1,4 @@
-"""The Celery worker: it takes job ids from the broker and hands them to `run_job`."""
+"""The Celery worker: it takes job ids from the broker and hands them to `take_job`."""
 
 import warnings
 from typing import Any
@@ -9,14 +9,14 @@ from celery.exceptions import SecurityWarning
 from radloop.backend import Backend
 from radloop.jobs.broker import RUN_JOB
 from radloop.process import show_alive
-from radloop_worker.jobs.runner import THREADS, run_job
+from radloop_worker.jobs.runner import THREADS, take_job
 
 
 def consume(backend: Backend, queues: list[str]) -> int | None:
     """Runs until stopped, and returns the exit code."""
 
     def run(job_id: int) -> None:
-        run_job(backend, job_id)
+        take_job(backend, job_id)
 
     class Alive(bootsteps.StartStopStep):  # type: ignore[misc]
         """Celery stops this step whenever the broker is lost, and starts it when the broker is back."""

@@ -1,5 +1,6 @@
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
 from pydantic import Field
 
@@ -10,6 +11,7 @@ from radloop.schema import Reply, Request
 
 class Recipe(StrEnum):
     RANK = "rank"
+    FINETUNE = "finetune"
 
 
 class SizePreset(StrEnum):
@@ -30,18 +32,34 @@ class Trigger(StrEnum):
 class NewCycle(Request):
     recipe: Recipe = Recipe.RANK
     preset: SizePreset | None = Field(None, description="The size of a training recipe; `rank` has only one.")
+    network: Literal["default", "vgg16", "resnet18", "densenet121"] = Field(
+        "default", description="What `finetune` trains; `default` is the project's encoder."
+    )
     batch_size: int | None = Field(None, ge=1, le=10_000, description="Defaults to the project's setting.")
 
 
-class CycleResult(Reply):
-    embedded: int = Field(description="Images embedded in this cycle.")
-    waiting: int = Field(description="Images left for the next one to embed.")
-    model_version: int | None = Field(
-        description="The version that this cycle stored, if the labels had changed."
+class FineTuningResult(Reply):
+    network: str
+    preset: SizePreset
+    steps: int
+    history: list[float] = Field(
+        description="Macro AUC on held-out training patients at each check; or minus the loss."
     )
-    comparison: Comparison | None = Field(description="That version against the one that was in service.")
+    adopted: bool = Field(
+        description="Whether validation found it better, so that the fast loop moves to it."
+    )
+
+
+class CycleResult(Reply):
+    embedded: int = Field(0, description="Images embedded in this cycle.")
+    waiting: int = Field(0, description="Images left for the next one to embed.")
+    queued: int = 0
+    model_version: int | None = Field(
+        None, description="The version that it stored, if the labels had changed."
+    )
+    comparison: Comparison | None = Field(None, description="What it made, against what was in service.")
     serving_version: int | None
-    queued: int
+    fine_tuning: FineTuningResult | None = None
 
 
 class CycleOut(Reply):

@@ -2,7 +2,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
-from radloop.cycles.schemas import CycleOut, NewCycle, Trigger
+from radloop.cycles.schemas import CycleOut, NewCycle, Recipe, Trigger
 from radloop.errors import Conflict, NotFound
 from radloop.jobs import lifecycle
 from radloop.jobs.broker import Broker
@@ -26,7 +26,14 @@ def start_cycle(
     for waiting in db.scalars(cycles_of(project.id).where(Job.state == JobState.QUEUED)):
         if waiting.params == params:
             return waiting
-    job = lifecycle.submit(db, broker, project.id, JobKind.CYCLE, JobQueue.FAST, params)
+    job = lifecycle.submit(
+        db,
+        broker,
+        project.id,
+        JobKind.CYCLE,
+        JobQueue.FAST if new.recipe is Recipe.RANK else JobQueue.TRAIN,
+        params,
+    )
     if by:
         record(db, by, "cycle.start", project_id=project.id, subject=job.id, recipe=new.recipe)
     return job
@@ -45,6 +52,13 @@ def cancel_cycle(db: Session, job: Job, *, by: User) -> None:
         record(db, by, "cycle.cancel", project_id=job.project_id, subject=job.id)
     elif job.state is not JobState.CANCELLED:
         raise Conflict("The cycle has already ended.")
+
+
+def resume_cycles(db: Session, project: Project, *, by: User) -> None:
+    """After a plateau. The next one is judged only on labels that come from now on."""
+    if project.paused_because:
+        project.paused_because, project.resumed_at_labels = None, project.training_labels
+        record(db, by, "cycles.resume", project_id=project.id)
 
 
 def describe(job: Job) -> CycleOut:

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
+from radloop.cycles.pace import reads_between_cycles
 from radloop.cycles.schemas import NewCycle, Trigger
 from radloop.cycles.service import cycles_of, start_cycle
 from radloop.database.base import utcnow
@@ -41,7 +42,7 @@ def start_due_cycles(backend: Backend) -> list[Job]:
 
 def due(db: Session, project: Project, now: datetime) -> Trigger | None:
     settings = project.settings
-    if not settings.automatic_cycles:
+    if not settings.automatic_cycles or project.paused_because:
         return None
     recent = db.scalars(cycles_of(project.id).where(Job.queue == JobQueue.FAST).limit(6)).all()
     if any(cycle.state in ACTIVE for cycle in recent):
@@ -51,7 +52,7 @@ def due(db: Session, project: Project, now: datetime) -> Trigger | None:
     if setbacks and now - last_ended < BACK_OFF * 2 ** (setbacks - 1):
         return None
 
-    if project.unseen_reads >= settings.batch_size:
+    if project.unseen_reads >= reads_between_cycles(project.training_labels, settings.batch_size):
         return Trigger.READS
     if project.unseen_changes and (now - project.changed_at >= SETTLE or now - last_ended >= LONGEST_WAIT):
         return Trigger.NEW_DATA

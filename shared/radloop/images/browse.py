@@ -13,6 +13,7 @@ from radloop.labels.orm import Label
 from radloop.models.scores import UNCERTAINTY, ImageScores
 from radloop.patients.orm import Patient
 from radloop.projects.orm import Project
+from radloop.queue.orm import Task
 
 
 def matching(project: Project, wanted: ImageFilter) -> Select[Image, Patient, Label]:
@@ -61,12 +62,15 @@ def describe_images(
         row[0].id: row for row in db.execute(matching(project, ImageFilter()).where(Image.id.in_(image_ids)))
     }
     probabilities = {finding.name: scores.of(image_ids, finding.key) for finding in project.findings}
+    picked = select(Task.image_id, Task.reason).where(Task.image_id.in_(image_ids)).order_by(Task.created_at)
+    reasons = dict(db.execute(picked).all())
     described = []
     for at, (image_id, uncertainty) in enumerate(
         zip(image_ids, scores.of(image_ids, UNCERTAINTY), strict=True)
     ):
         image, patient, label = rows[image_id]
         derived = {
+            "picked_as": reasons.get(image_id),
             "split": "retired" if image.retired else patient.split,
             "findings": answers_by_name(project, label.answers) if label else {},
             "probabilities": {name: float(p[at]) for name, p in probabilities.items() if not np.isnan(p[at])},

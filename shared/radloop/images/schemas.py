@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from radloop.labels.schemas import Answer
 from radloop.patients.schemas import Split
 from radloop.projects.schemas import Code
+from radloop.queue.schemas import PickReason
 from radloop.schema import Name, Reply, Request
 
 
@@ -87,6 +88,7 @@ class ImageOut(Reply):
     findings: dict[str, Answer]
     probabilities: dict[str, float] = Field(description="As of the last cycle. Test images are never scored.")
     uncertainty: float | None
+    picked_as: PickReason | None = Field(description="Why it was queued, if it has been.")
 
 
 class ImagePage(Reply):

@@ -28,6 +28,7 @@ class Attempt:
     def __init__(self, backend: Backend, job: Job) -> None:
         self.backend = backend
         self.job = job
+        self.progress = 0.0
 
     @classmethod
     def claim(cls, backend: Backend, job: Job) -> "Attempt | None":
@@ -65,6 +66,7 @@ class Attempt:
             done.set()
 
     def report(self, progress: float, stage: str) -> None:
+        self.progress = progress
         with self.backend.database.write() as db:
             self._update(db, progress=progress, stage=stage)
 

@@ -4,6 +4,9 @@ from enum import StrEnum
 class JobKind(StrEnum):
     CYCLE = "cycle"
     PREDICTION = "prediction"
+    COMPARISON = "comparison"
+    FINAL_REPORT = "final_report"
+    ONNX_EXPORT = "onnx_export"
 
 
 class JobState(StrEnum):
@@ -20,3 +23,4 @@ ACTIVE = (JobState.QUEUED, JobState.RUNNING)
 class JobQueue(StrEnum):
     PREDICT = "predict"
     FAST = "fast"
+    TRAIN = "train"

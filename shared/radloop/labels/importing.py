@@ -3,7 +3,7 @@
 from collections import defaultdict
 from uuid import UUID
 
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
@@ -41,6 +41,7 @@ def import_table(backend: Backend, project: Project, table: Table, *, by: User) 
             rows_of[match].append(row)
 
     _set_patients(backend, project, rows_of, result)
+    _set_hints(backend, project, rows_of, result)
     labels = _agreed_labels(project, rows_of, result)
     result.imported = len(labels)
     _stratify(backend, project, labels)
@@ -81,6 +82,26 @@ def _set_patients(
             reason = f"Evaluation image {image_id} is retired: its patient is also in a split that takes precedence."
             file = row.file if image_id in rows_of else None
             result.problems.append(RowProblem(row=row.number, file=file, reason=reason))
+
+
+def _set_hints(
+    backend: Backend, project: Project, rows_of: dict[UUID, list[Row]], result: TableResult
+) -> None:
+    hints = {
+        image: max(row.hint or 0 for row in rows)
+        for image, rows in rows_of.items()
+        if rows[0].hint is not None
+    }
+    result.hints_set = sum(hint > 0 for hint in hints.values())
+    for image_ids in chunks(hints):
+        with backend.database.write() as db:
+            locked = lock_project(db, project.id)
+            old = db.execute(select(Image.id, Image.hint).where(Image.id.in_(image_ids)))
+            if changed := [
+                {"id": image_id, "hint": hints[image_id]} for image_id, hint in old if hint != hints[image_id]
+            ]:
+                db.execute(update(Image), changed)
+                locked.note_change()
 
 
 def _agreed_labels(project: Project, rows_of: dict[UUID, list[Row]], result: TableResult) -> Labels:

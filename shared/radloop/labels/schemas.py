@@ -62,6 +62,14 @@ class Case(Reply):
     )
 
 
+class Doubt(Reply):
+    image_id: UUID
+    finding: str
+    answer: Answer = Field(description="What the label says, and the model does not.")
+    source: Source
+    queued: bool
+
+
 class Disputes(Reply):
     total: int
     image_ids: list[UUID]
@@ -71,6 +79,7 @@ class TableResult(Reply):
     imported: int = Field(0, description="Images that the table labels.")
     changed: int = Field(0, description="Those of them for which it said something new.")
     patients_set: int = Field(0, description="Images that the table names a patient for.")
+    hints_set: int = Field(0, description="Images that the table gives a hint for.")
     retired: list[UUID] = Field([], description="Evaluation images whose patient turned out to span splits.")
     ignored_columns: list[str] = Field([], description="Columns that say nothing radloop uses.")
     problems: list[RowProblem] = Field([], description="What was not imported, and why.")

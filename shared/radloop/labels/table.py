@@ -1,7 +1,7 @@
 """Understanding a label table: which columns say what, and what each row says."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -30,6 +30,8 @@ FINDINGS_HEADINGS = (
     "class",
     "diagnosis",
 )
+_HINT_HEADINGS = ("hint",)
+OTHER_HEADINGS = (*FILE_HEADINGS, *_PATIENT_HEADINGS, *_ISSUER_HEADINGS, *_HINT_HEADINGS)
 NOTHING_FOUND = ("no finding", "no findings", "normal")
 
 _WORDS = {
@@ -47,6 +49,7 @@ class Row:
     patient: str
     issuer: str
     answers: dict[str, Answer]  # by finding name
+    hint: float | None = None
 
 
 @dataclass
@@ -91,7 +94,8 @@ def read_table(
             reason = f"The patient id {patient} was rounded by a spreadsheet. Format its column as text."
             table.problems.append(RowProblem(row=number, file=file, reason=reason))
             patient = ""
-        table.rows.append(Row(number, file, patient, _cell(cells, columns.issuer), answers))
+        hint = None if columns.hint is None else _hint(cells[columns.hint])
+        table.rows.append(Row(number, file, patient, _cell(cells, columns.issuer), answers, hint))
     return table
 
 
@@ -102,6 +106,21 @@ def heading(text: str) -> str:
 def find_column(header: Sequence[str], headings: Sequence[str]) -> int | None:
     plain = [heading(cell) for cell in header]
     return next((plain.index(wanted) for wanted in headings if wanted in plain), None)
+
+
+def split_names(cell: str, known: Container[str] = ()) -> list[str]:
+    """At bars, and at commas and semicolons too unless they are part of a `known` name."""
+    return [
+        name.strip()
+        for part in cell.split("|")
+        for name in ([part] if fold_finding(part) in known else re.split("[,;\n]", part))
+        if fold_finding(name) in known or name.strip().casefold() not in _NOT_READ
+    ]
+
+
+def holds_answers(cells: Iterable[str]) -> bool:
+    words = {_word(cell) for cell in cells} - set(_NOT_READ)
+    return bool(words) and words <= _WORDS.keys()
 
 
 class _Columns:
@@ -115,11 +134,18 @@ class _Columns:
         self.file = find_column(others, FILE_HEADINGS)
         self.patient = find_column(others, _PATIENT_HEADINGS)
         self.issuer = find_column(others, _ISSUER_HEADINGS)
+        self.hint = find_column(others, _HINT_HEADINGS)
         self.listed = find_column(others, FINDINGS_HEADINGS)
         self.nothing = None if multiclass else find_column(others, [heading(name) for name in NOTHING_FOUND])
-        self.used = {self.file, self.patient, self.issuer, self.listed, self.nothing, *self.per_finding} - {
-            None
-        }
+        self.used = {
+            self.file,
+            self.patient,
+            self.issuer,
+            self.hint,
+            self.listed,
+            self.nothing,
+            *self.per_finding,
+        } - {None}
 
     @property
     def is_header(self) -> bool:
@@ -143,12 +169,7 @@ class _Columns:
 
     def _listed(self, cell: str, ignore_unknown: bool) -> dict[str, Answer]:
         """A list is complete: what it leaves out is absent. An empty cell is not read."""
-        names = [
-            name.strip()
-            for part in cell.split("|")
-            for name in ([part] if fold_finding(part) in self.known else re.split("[,;\n]", part))
-            if fold_finding(name) in self.known or name.strip().casefold() not in _NOT_READ
-        ]
+        names = split_names(cell, self.known)
         present = [self.known[folded] for name in names if (folded := fold_finding(name)) in self.known]
         allowed = self.known.keys() | (() if self.multiclass else NOTHING_FOUND)
         unknown = [name for name in names if fold_finding(name) not in allowed]
@@ -167,6 +188,13 @@ def _cell(cells: list[str], at: int | None) -> str:
 @lru_cache(maxsize=1024)
 def _word(cell: str) -> str:
     return re.sub(r"(?<=\d)([.,]0*)?(e\+0+)?$", "", fold(cell)).removeprefix("+") or cell  # 1.0 and 1,0 are 1
+
+
+def _hint(cell: str) -> float:
+    """A number is its own strength. Any other text, such as a keyword, counts as 1."""
+    if re.fullmatch(r"-?\d{1,9}([.,]\d+)?([eE][-+]\d)?", cell):
+        return max(float(cell.replace(",", ".")), 0)
+    return float(_word(cell) not in _NOT_READ and _WORDS.get(_word(cell)) is not Answer.ABSENT)
 
 
 def _answer(cell: str, finding: str) -> Answer | None:
@@ -189,7 +217,6 @@ def _report_unused_columns(table: Table, sheet: Sheet, columns: _Columns, ignore
             or (columns.listed is not None and not columns.per_finding)
         ):
             continue
-        words = {_word(cells[at]) for _, cells in sheet.rows} - set(_NOT_READ)
-        if words and words <= _WORDS.keys():
+        if holds_answers(cells[at] for _, cells in sheet.rows):
             reason = f"Unknown finding {name!r}: the column holds labels, and was not imported."
             table.problems.append(RowProblem(row=sheet.header_row, reason=reason))

@@ -41,9 +41,12 @@ def load_file(objects: ObjectStore, sha256: str) -> bytes:
 
 
 def describe(project: Project, model: ModelVersion) -> ModelOut:
-    columns = {name: getattr(model, name) for name in ModelOut.model_fields if name != "serving"}
+    columns = {
+        name: getattr(model, name) for name in ModelOut.model_fields if name not in ("serving", "pinned")
+    }
     extra = {
         "serving": model.version == project.serving_version,
+        "pinned": model.version == project.serving_version and project.pinned,
         "metrics": named_metrics(project, model.metrics),
     }
     return ModelOut.model_validate(columns | extra)

@@ -1,10 +1,10 @@
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
-from radloop.schema import Reply
+from radloop.schema import Reply, Request
 
 
 class Outcome(StrEnum):
@@ -51,8 +51,6 @@ class FindingMetrics(Reply):
 
 
 class Metrics(Reply):
-    """On the validation split. Test images are never scored here."""
-
     images: int
     patients: int
     macro_auc: Estimate | None
@@ -64,12 +62,50 @@ class ModelOut(Reply):
     cycle_id: int
     created_at: datetime
     serving: bool
+    pinned: bool
     encoder: dict[str, Any] = Field(description="The encoder, its weights' checksum and the preprocessing.")
     seed: int
     training_labels: int
     sha256: str
     metrics: Metrics = Field(description="As measured when the version was stored.")
     comparison: Comparison | None
+
+
+class VersionComparison(Comparison):
+    version: int
+    against: int
+    metrics: Metrics
+    other_metrics: Metrics
+
+
+class Pin(Request):
+    version: int | None = Field(ge=1, le=2**31, description="None lets cycles choose again.")
+
+
+class FinalReport(Reply):
+    """On the test split, with the thresholds that were fixed when the model was fitted."""
+
+    number: int = Field(
+        description="Which look at the test split this was. Only the first is free of selection."
+    )
+    version: int
+    user: str
+    created_at: datetime
+    metrics: Metrics
+    by_view: dict[str, Metrics]
+
+
+class Gain(Reply):
+    """What selection has gained, judged against the share of each batch that is drawn at random."""
+
+    outcome: Literal["too_early", "better", "worse", "no_clear_difference"]
+    random_reads: int
+    selected_reads: int
+    difference: Estimate | None = Field(
+        description="In validation macro AUC, from equally many reads of each kind."
+    )
+    positives_when_random: float | None = Field(description="Findings marked present, for each read.")
+    positives_when_selected: float | None
 
 
 class CurvePoint(Reply):

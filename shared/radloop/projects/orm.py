@@ -40,7 +40,19 @@ class Project(Base):
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
     tasks_placed: Mapped[int] = mapped_column(default=0)
 
+    # The encoder that cycles embed with, once one has been made.
+    encoder: Mapped[dict[str, Any] | None]
+    # The frozen model whose scores weight the draw of evaluation images, once a rare finding calls for one.
+    oversampling: Mapped[dict[str, Any] | None]
+    pinned: Mapped[bool] = mapped_column(default=False)
+    paused_because: Mapped[str | None]
+    resumed_at_labels: Mapped[int] = mapped_column(default=0)
+
     # As of the last cycle.
+    training_labels: Mapped[int] = mapped_column(default=0)
+    gain: Mapped[dict[str, Any] | None]
+    # Each is [image id, finding key].
+    doubts: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
     serving_version: Mapped[int | None]
     scores_key: Mapped[str | None]
     metrics: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)

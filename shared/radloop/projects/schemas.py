@@ -1,11 +1,12 @@
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, AliasChoices, Field, field_validator, model_validator
 
+from radloop.models.schemas import Gain
 from radloop.schema import Name, Prose, Reply, Request, fold
 from radloop.users.schemas import Role
 
@@ -43,6 +44,7 @@ def _usable_in_tables(name: str) -> str:
 
 
 FindingName = Annotated[Name, AfterValidator(_usable_in_tables)]
+Strategy = Literal["auto", "random", "entropy", "eq8", "bald", "badge", "maxherding", "uherding"]
 Code = Annotated[Name, AfterValidator(str.upper)]
 
 
@@ -82,12 +84,20 @@ class ProjectSettings(ReadingRules):
     evaluation_share: float = Field(0.2, ge=0, le=0.8, description="Share of a batch kept for evaluation.")
     automatic_cycles: bool = Field(True, description="Whether the scheduler starts cycles.")
     timetable: str | None = Field("0 2 * * *", max_length=100, description="A cron expression, in UTC.")
+    stop_on_plateau: bool = Field(True, description="Pause automatic cycles once more labels stop helping.")
+    strategy: Strategy = Field("auto", description="How training images are picked.")
     encoder: str = Field(
         "vit_small_patch14_dinov2.lvd142m",
-        pattern=r"^[\w.-]{1,100}$",
-        description="The name of a pretrained timm model.",
+        pattern=r"^(local:|\w[\w.-]*/)?\w[\w.-]*$",
+        max_length=200,
+        description="A timm name, `owner/name` on Hugging Face, or `local:FOLDER` in the workers' encoder folder.",
     )
-    encoder_pixels: int = Field(224, ge=64, le=512, description="Side of the square that the encoder sees.")
+    encoder_pixels: int | None = Field(
+        None,
+        ge=64,
+        le=512,
+        description="Side of the square that the encoder sees. Default: 224, or 448 on a GPU.",
+    )
     views: list[Code] = Field([], max_length=50, description="Eligible DICOM views; empty admits all.")
     body_parts: list[Code] = Field([], max_length=50, description="Eligible body parts; empty admits all.")
 
@@ -196,4 +206,9 @@ class ProjectStatus(Reply):
     tasks_open: int
     tasks_held: int
     serving_model: int | None
+    pinned: bool = Field(
+        description="Whether a person chose that version, so that cycles leave it in service."
+    )
+    paused_because: str | None = Field(description="Why automatic cycles are paused, if they are.")
+    gain: Gain | None
     notes: list[str] = Field(description="What someone who runs the project should know.")

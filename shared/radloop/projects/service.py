@@ -58,6 +58,10 @@ def change_settings(db: Session, project: Project, change: ReadingRules, *, by: 
     project.stored_settings = project.stored_settings | given
     if given.keys() - ReadingRules.model_fields.keys():
         project.note_change()
+    if given.keys() & {"encoder", "encoder_pixels"}:
+        project.encoder = None
+    if given.keys() & {"encoder", "encoder_pixels", "stop_on_plateau"}:
+        project.paused_because = None
     if given.keys() & {"views", "body_parts", "reads_per_image", "evaluation_reads_per_image"}:
         drop_unservable_tasks(db, project)
         balance_project(db, project)

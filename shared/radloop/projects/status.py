@@ -10,6 +10,7 @@ from radloop.images.orm import Image, eligible
 from radloop.images.schemas import ImageStatus
 from radloop.labels.orm import Label, Read
 from radloop.labels.schemas import Source
+from radloop.models.schemas import Gain
 from radloop.patients.orm import Patient
 from radloop.projects.orm import Project
 from radloop.projects.schemas import FindingCount, ProjectStatus
@@ -64,6 +65,9 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         tasks_open=count(tasks.where(Task.state == TaskState.OPEN)),
         tasks_held=count(tasks.where(Task.state == TaskState.HELD)),
         serving_model=project.serving_version,
+        pinned=project.pinned,
+        paused_because=project.paused_because,
+        gain=Gain.model_validate(project.gain) if project.gain else None,
         notes=[],
     )
     status.notes = _notes(status)

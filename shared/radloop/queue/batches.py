@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, Select, and_, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Select, and_, delete, exists, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
 from radloop.database.engine import chunks
@@ -15,6 +15,7 @@ from radloop.labels.orm import Label
 from radloop.patients.orm import Patient
 from radloop.patients.schemas import Split
 from radloop.projects.orm import Project
+from radloop.queue.evaluation_draws import EVALUATION_SPLITS, draw
 from radloop.queue.orm import Lease, Task
 from radloop.queue.schemas import LIVE, PickReason, TaskState
 
@@ -118,17 +119,19 @@ def _training_picks(db: Session, project: Project, size: int, ranked: Sequence[P
 
 
 def _evaluation_picks(db: Session, project: Project, count: int) -> list[Pick]:
-    """Uniform draws, half from each split: validation is the smaller, but live decisions wait on it."""
+    """Half from each split: validation is the smaller, but live decisions wait on it."""
     if not count:
         return []
-    pools = [_unqueued(project, split) for split in (Split.VALIDATION, Split.TEST)]
-    sizes = [db.scalar(pool.with_only_columns(func.count(Image.id))) or 0 for pool in pools]
+    pools = [_unqueued(project, split) for split in EVALUATION_SPLITS]
+    sizes = [len(_draw(db, pool, count)) for pool in pools]
     validation = min(sizes[0], max(_round_fairly(count / 2), count - sizes[1]))
-    counts = (validation, min(sizes[1], count - validation))
     return _interleave(
         *(
-            [Pick(image_id, PickReason.EVALUATION, drawn / size) for image_id in _draw(db, pool, drawn)]
-            for pool, size, drawn in zip(pools, sizes, counts, strict=True)
+            [
+                Pick(image_id, PickReason.EVALUATION, chance)
+                for image_id, chance in draw(db, project, pool, wanted)
+            ]
+            for pool, wanted in zip(pools, (validation, count - validation), strict=True)
         )
     )
 

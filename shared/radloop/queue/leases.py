@@ -123,7 +123,7 @@ def return_expired(database: Database) -> int:
             release = update(Task).where(expired, Task.project_id == project_id)
             release = release.values(holder_id=None, lease_expires_at=None)
             labelled_meanwhile = exists().where(Label.image_id == Task.image_id, Label.source == Source.TABLE)
-            db.execute(release.where(labelled_meanwhile).values(state=TaskState.WITHDRAWN))
+            db.execute(release.where(labelled_meanwhile, Task.slot == 1).values(state=TaskState.WITHDRAWN))
             returned += len(db.scalars(release.values(state=TaskState.OPEN).returning(Task.id)).all())
     return returned
 

@@ -23,7 +23,11 @@ class PickReason(StrEnum):
     """Why an image was queued. Never shown to readers."""
 
     RANDOM = "random"
-    INFORMATIVE = "informative"
+    UNUSUAL = "unusual"
+    REPRESENTATIVE = "representative"
+    UNCERTAIN = "uncertain"
+    HINT = "hint"
+    DOUBT = "doubt"
     EVALUATION = "evaluation"
 
 

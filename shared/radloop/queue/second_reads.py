@@ -36,13 +36,19 @@ def balance_tasks(db: Session, project: Project, image_ids: Iterable[UUID]) -> N
             elif source is Source.ADJUDICATION:
                 settled.add(image_id)
         surplus: list[UUID] = []
-        playing = select(Image.id, Patient.split).join(Patient).where(Image.id.in_(chunk), in_play(project))
-        for image_id, split in db.execute(playing).all():
+        playing = (
+            select(Image.id, Patient.split, Image.reads_wanted)
+            .join(Patient)
+            .where(Image.id.in_(chunk), in_play(project))
+        )
+        for image_id, split, at_least in db.execute(playing).all():
             live = [task for task in tasks[image_id] if task.state in LIVE]
             if not readers[image_id] and not live:
                 continue  # it is in the pool
             wanted = settings.reads_per_image if split is Split.TRAIN else settings.evaluation_reads_per_image
-            lacking = (0 if image_id in settled else wanted - len(readers[image_id])) - len(live)
+            lacking = (0 if image_id in settled else max(wanted, at_least) - len(readers[image_id])) - len(
+                live
+            )
             first, last = tasks[image_id][0], tasks[image_id][-1]
             db.add_all(first.further(last.slot + number) for number in range(1, lacking + 1))
             if lacking < 0:

@@ -29,6 +29,13 @@ def list_cycles(
         return [service.describe(job) for job in db.scalars(service.cycles_of(project.id).limit(limit))]
 
 
+@router.post("/projects/{project_id}/cycles/resume", status_code=204)
+def resume_cycles(project: EngineerProject, user: Engineer, backend: Server) -> None:
+    """Start automatic cycles again after a plateau."""
+    with backend.database.write() as db:
+        service.resume_cycles(db, lock_project(db, project.id), by=user)
+
+
 @router.get("/cycles/{cycle_id}")
 def get_cycle(user: Engineer, cycle_id: Number, backend: Server) -> CycleOut:
     with backend.database.read() as db:

@@ -8,11 +8,14 @@ from radloop.boxes.importing import import_boxes
 from radloop.boxes.schemas import BoxesResult
 from radloop.errors import Invalid
 from radloop.images.schemas import UploadResults
+from radloop.labels.doubts import list_doubts, send_doubts
 from radloop.labels.folders import table_from_folders
 from radloop.labels.importing import import_table
 from radloop.labels.reads import save_read
-from radloop.labels.schemas import ReadIn, ReadOut, TableResult
+from radloop.labels.schemas import Doubt, ReadIn, ReadOut, TableResult
 from radloop.labels.table import read_table
+from radloop.projects.lock import lock_project
+from radloop.projects.service import get_project
 from radloop_api.multipart import ONE_FILE, File
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 
@@ -27,6 +30,20 @@ def put_read(user: Anyone, task_id: UUID, body: ReadIn, backend: Server) -> Read
     """Safe to repeat. A different answer to the same task is a revision, never a second read."""
     with backend.database.write() as db:
         return save_read(db, task_id, body, by=user)
+
+
+@router.get("/projects/{project_id}/doubts")
+def get_doubts(project: EngineerProject, backend: Server) -> list[Doubt]:
+    """Training labels that are likely to be wrong, worst first."""
+    with backend.database.read() as db:
+        return list_doubts(db, get_project(db, project.id))
+
+
+@router.post("/projects/{project_id}/doubts/send", status_code=204)
+def send_doubts_for_reading(project: EngineerProject, user: Engineer, backend: Server) -> None:
+    """Queue each for a blind read by someone who has not read it."""
+    with backend.database.write() as db:
+        send_doubts(db, lock_project(db, project.id), by=user)
 
 
 @uploads.post("/labels", openapi_extra=ONE_FILE)

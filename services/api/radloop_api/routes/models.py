@@ -1,8 +1,11 @@
-from fastapi import APIRouter, Response
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
 
 from radloop.audit.log import record
-from radloop.models import registry
-from radloop.models.schemas import CurvePoint, Metrics, ModelOut
+from radloop.models import registry, service
+from radloop.models.card import model_card
+from radloop.models.schemas import CurvePoint, FinalReport, Metrics, ModelOut, Pin, VersionComparison
 from radloop.predictions import service as predictions
 from radloop.predictions.schemas import Predictions
 from radloop.projects.service import get_project
@@ -21,15 +24,61 @@ def list_models(project: EngineerProject, backend: Server) -> list[ModelOut]:
         return [registry.describe(project, model) for model in registry.list_versions(db, project.id)]
 
 
-@router.get("/models/{version}/file", **binary("application/octet-stream"))
-def get_model_file(project: EngineerProject, version: Number, user: Engineer, backend: Server) -> Response:
-    """The head's weights and the labels that it was fitted to, as safetensors."""
+@router.get("/models/{version}/{part}", **binary("application/octet-stream", "text/markdown"))
+def download_model(
+    project: EngineerProject,
+    version: Number,
+    part: Literal["file", "encoder", "onnx", "card"],
+    user: Engineer,
+    backend: Server,
+) -> Response:
+    """`file` is the head with its labels and `encoder` the projection with any tuned weights, both as
+    safetensors. `onnx` is the whole model, and `card` says how to use it."""
     with backend.database.write() as db:
         model = registry.get_version(db, project.id, version)
-        record(db, user, "export", project_id=project.id, format="safetensors", version=version)
-    headers = {"Content-Disposition": f'attachment; filename="model-{version}.safetensors"'}
-    data = registry.load_file(backend.objects, model.sha256)
-    return Response(data, media_type="application/octet-stream", headers=headers)
+        record(db, user, "export", project_id=project.id, format=f"model {part}", version=version)
+    if part == "card":
+        name, data = "card.md", model_card(project, model).encode()
+    elif part == "onnx":
+        name, data = "model.onnx", service.export_onnx(backend, project, version)
+    else:
+        name = "head.safetensors" if part == "file" else "encoder.safetensors"
+        data = registry.load_file(
+            backend.objects, model.sha256 if part == "file" else model.encoder["sha256"]
+        )
+    headers = {"Content-Disposition": f'attachment; filename="project-{project.id}-v{version}-{name}"'}
+    return Response(
+        data, media_type="text/markdown" if part == "card" else "application/octet-stream", headers=headers
+    )
+
+
+@router.post("/models/{version}/compare")
+def compare_models(
+    project: EngineerProject,
+    version: Number,
+    backend: Server,
+    against: Annotated[int | None, Query(ge=1, le=2**31)] = None,
+) -> VersionComparison:
+    """On today's validation images; against the version in service, unless another is named."""
+    return service.compare_versions(backend, project, version, against)
+
+
+@router.put("/serving", status_code=204)
+def pin_model(project: EngineerProject, body: Pin, user: Engineer, backend: Server) -> None:
+    """Promote a version or roll back to it, and keep it in service. One that is clearly worse is refused."""
+    service.pin_version(backend, project, body.version, by=user)
+
+
+@router.post("/reports", status_code=201)
+def make_final_report(project: EngineerProject, user: Engineer, backend: Server) -> FinalReport:
+    """Score the model in service on the test split. Audited and kept; meant to be done once, at the end."""
+    return service.make_final_report(backend, project, by=user)
+
+
+@router.get("/reports")
+def list_final_reports(project: EngineerProject, user: Engineer, backend: Server) -> list[FinalReport]:
+    with backend.database.write() as db:
+        return service.list_final_reports(db, project, by=user)
 
 
 @router.get("/metrics")

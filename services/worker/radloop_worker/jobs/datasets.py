@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -16,8 +17,9 @@ from radloop.labels.schemas import CODES
 from radloop.patients.orm import Patient
 from radloop.patients.schemas import Split
 from radloop.projects.orm import Project
-from radloop.queue.batches import unlabelled
-from radloop_worker.learning.arrays import NOT_READ, Ids, Labels
+from radloop.queue.orm import Task
+from radloop.queue.schemas import TaskState
+from radloop_worker.learning.arrays import NOT_READ, Floats, Ids, Labels
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,13 @@ class LabelledImages:
     patients: Ids
     labels: Labels
     findings: list[str]  # keys
+    views: list[str | None]
+    # Why each was queued, and its chance of that; None and NaN where a table labelled it.
+    reasons: list[str | None]
+    chances: Floats
 
     @property
-    def id_bytes(self) -> np.typing.NDArray[np.uint8]:
+    def id_bytes(self) -> NDArray[np.uint8]:
         """(images, 16)"""
         return np.frombuffer(b"".join(image_id.bytes for image_id in self.image_ids), np.uint8).reshape(
             -1, 16
@@ -42,55 +48,67 @@ class LabelledImages:
 
 
 @dataclass(frozen=True)
-class PoolImages:
+class EmbeddedImages:
+    """The training and validation images that are embedded so far, in random order."""
+
     image_ids: list[UUID]
     patients: Ids
+    hints: Floats
     places: list[Place]
+    pool: Ids  # which of them are unlabelled, real training images
 
 
 def labelled_images(db: Session, project: Project, split: Split) -> LabelledImages:
     """Real images only, and only of patients whose split can no longer change."""
-    rows = db.execute(
-        select(Image.id, Image.patient_id, Label.answers)
+    first_task = (Task.image_id == Image.id) & (Task.slot == 1) & (Task.state == TaskState.DONE)
+    found = db.execute(
+        select(Image.id, Image.patient_id, Image.view, Label.answers, Task.reason, Task.probability)
         .select_from(Label)
         .join(Image)
         .join(Patient)
+        .outerjoin(Task, first_task)
         .where(Label.project_id == project.id, in_play(project), ~Image.synthetic)
         .where(Patient.split == split, Patient.split_fixed)
         .order_by(Label.image_id)
-    ).all()
-    keys = [finding.key for finding in project.findings]
-    codes = [[CODES.get(answers.get(key, ""), NOT_READ) for key in keys] for _, _, answers in rows]
+    )
+    rows, keys = list({row.id: row for row in found}.values()), [finding.key for finding in project.findings]
+    codes = [[CODES.get(row.answers.get(key, ""), NOT_READ) for key in keys] for row in rows]
     return LabelledImages(
-        image_ids=[image_id for image_id, _, _ in rows],
-        patients=np.array([patient for _, patient, _ in rows], np.int64),
+        image_ids=[row.id for row in rows],
+        patients=np.array([row.patient_id for row in rows], np.int64),
         labels=np.array(codes, np.int8).reshape(len(rows), len(keys)),
         findings=keys,
+        views=[row.view for row in rows],
+        reasons=[row.reason for row in rows],
+        chances=np.array([row.probability for row in rows], np.float32),
     )
 
 
-def pool_images(db: Session, project: Project, space: str, limit: int | None = None) -> PoolImages:
-    """The unlabelled training images that are embedded so far."""
-    query = (
-        unlabelled(project, Split.TRAIN)
-        .join(Embedding, Embedding.image_id == Image.id)
-        .where(Embedding.space == space, ~Image.synthetic)
-        .add_columns(Image.patient_id, Embedding.shard, Embedding.row)
-    )
-    rows = db.execute(query.order_by(Image.draw).limit(limit)).all()
-    return PoolImages(
-        image_ids=[row[0] for row in rows],
-        patients=np.array([row[1] for row in rows], np.int64),
-        places=[(row[2], row[3]) for row in rows],
-    )
-
-
-def scored_images(db: Session, project: Project, space: str) -> PoolImages:
-    """What engineers may see scores for: everything that is embedded, but the test split."""
-    query = select(Image.id, Image.patient_id, Embedding.shard, Embedding.row).join(Patient).join(Embedding)
+def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages:
+    in_pool = (Patient.split == Split.TRAIN) & Label.image_id.is_(None) & ~Image.synthetic
     rows = db.execute(
-        query.where(Image.project_id == project.id, Embedding.space == space, Patient.split != Split.TEST)
+        select(Image.id, Image.patient_id, Image.hint, Embedding.shard, Embedding.row, in_pool)
+        .join(Patient)
+        .join(Embedding)
+        .outerjoin(Label)
+        .where(in_play(project), Embedding.space == space, Patient.split != Split.TEST)
+        .order_by(Image.draw)
     ).all()
-    return PoolImages(
-        [row[0] for row in rows], np.array([row[1] for row in rows]), [(row[2], row[3]) for row in rows]
+    ids, patients, hints, shards, places, pool = zip(*rows, strict=True) if rows else [()] * 6
+    return EmbeddedImages(
+        list(ids),
+        np.array(patients, np.int64),
+        np.array(hints, np.float32),
+        list(zip(shards, places, strict=True)),
+        np.flatnonzero(pool),
     )
+
+
+def projection_sample(db: Session, project: Project, size: int) -> list[UUID]:
+    """The storage ids of a random sample of real training images."""
+    sample = (
+        select(Image.storage_id)
+        .join(Patient)
+        .where(in_play(project), Patient.split == Split.TRAIN, ~Image.synthetic)
+    )
+    return list(db.scalars(sample.order_by(Image.draw).limit(size)))

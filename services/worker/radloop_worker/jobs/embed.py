@@ -15,16 +15,15 @@ from radloop.images.orm import Image, in_play
 from radloop.images.storage import preview_key
 from radloop.jobs.attempt import Attempt
 from radloop.projects.orm import Project
-from radloop_worker.jobs.encoding import embed_previews
+from radloop_worker.jobs.encoding import StoredEncoder
 from radloop_worker.learning.arrays import Vectors
-from radloop_worker.learning.encoder import Encoder
 
 _IMAGES_PER_REPORT = 32
 _SHARE_OF_PROGRESS = 0.7
 
 
 class Embedder:
-    def __init__(self, attempt: Attempt, project: Project, encoder: Encoder) -> None:
+    def __init__(self, attempt: Attempt, project: Project, encoder: StoredEncoder) -> None:
         self.attempt, self.project, self.encoder = attempt, project, encoder
         self.backend = attempt.backend
         self.embedded = 0
@@ -76,10 +75,11 @@ class Embedder:
             for chunk in chunks(images, _IMAGES_PER_REPORT):
                 done = min(self.embedded / max(total, 1), 1)
                 self.attempt.report(
-                    _SHARE_OF_PROGRESS * done, f"Embedding images: {self.embedded:,} of {total:,}"
+                    max(_SHARE_OF_PROGRESS * done, self.attempt.progress),
+                    f"Embedding images: {self.embedded:,} of {total:,}",
                 )
                 keys = [preview_key(storage_id) for _, storage_id in chunk]
-                parts.append(embed_previews(self.encoder, list(fetchers.map(self.backend.objects.get, keys))))
+                parts.append(self.encoder.embed(list(fetchers.map(self.backend.objects.get, keys))))
                 self.embedded += len(chunk)
                 if time.monotonic() > deadline:
                     break

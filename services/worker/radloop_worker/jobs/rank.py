@@ -1,38 +1,73 @@
 """The `rank` cycle: embed, refit the head, evaluate, rank the pool and fill the queue."""
 
 from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+from uuid import UUID
 
-import numpy as np
+from sqlalchemy.orm import Session
 
 from radloop.cycles.schemas import CycleResult
 from radloop.database.engine import after_commit
-from radloop.embeddings.shards import by_shard, load_vectors
 from radloop.errors import Conflict
+from radloop.images.storage import preview_key
 from radloop.jobs.attempt import Attempt
+from radloop.labels.doubts import send_doubts
 from radloop.models.orm import ModelVersion
 from radloop.models.registry import list_versions
 from radloop.models.schemas import Outcome
-from radloop.models.scores import UNCERTAINTY, save_scores
-from radloop.patients.schemas import Split
 from radloop.patients.splits import fix_labelled_splits
 from radloop.projects.orm import Project
 from radloop.queue.batches import Pick, replace_queue
-from radloop.queue.schemas import PickReason
-from radloop_worker.jobs.datasets import labelled_images, pool_images, scored_images
+from radloop.queue.evaluation_draws import record_chances, set_weights
+from radloop_worker.jobs import review
+from radloop_worker.jobs.datasets import projection_sample
 from radloop_worker.jobs.embed import Embedder
-from radloop_worker.jobs.encoding import encoder_of, warm_encoder
-from radloop_worker.jobs.model_files import load_head, save_model
-from radloop_worker.jobs.validation import Validation
-from radloop_worker.learning.encoder import Encoder, EncoderSpec
-from radloop_worker.learning.fit import fit_head
-from radloop_worker.learning.head import Scores
-from radloop_worker.learning.selection import select_images
+from radloop_worker.jobs.encoding import StoredEncoder, make_encoder, open_encoder
+from radloop_worker.jobs.model_files import save_model
+from radloop_worker.jobs.ranking import rank
+from radloop_worker.jobs.workspace import Snapshot, Workspace
+from radloop_worker.learning.backbone import default_pixels
+from radloop_worker.learning.device import choose_device
+from radloop_worker.learning.evidence import likely_errors
+from radloop_worker.learning.projection import SAMPLE
 
-_BACKGROUND_IMAGES = 1000
+_MOST_DOUBTS = 200
 
 
 def run_rank(attempt: Attempt) -> None:
     _Cycle(attempt).run()
+
+
+def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
+    """The project's encoder, made now if need be. None while it has no training image to fit a projection to."""
+    backend, settings, old = attempt.backend, project.settings, project.encoder
+    with backend.database.read() as db:
+        sample = projection_sample(db, project, SAMPLE)
+    # A projection from the first few images is fitted again as more come; that is cheap while they are few.
+    if old and (
+        old["fine_tuned"]
+        or len(sample) <= old["projection_images"]
+        or len(sample) < min(2 * old["projection_images"], SAMPLE)
+    ):
+        with suppress(Conflict):  # its pretrained weights have changed
+            return open_encoder(backend, old)
+    if not sample:
+        return None
+    pixels = settings.encoder_pixels or (
+        old["pixels"] if old else default_pixels(choose_device(backend.settings.device))
+    )
+    encoder = make_encoder(
+        backend, settings.encoder, pixels, [backend.objects.get(preview_key(each)) for each in sample]
+    )
+    with attempt.write() as (_, locked):
+        same_settings = (locked.settings.encoder, locked.settings.encoder_pixels) == (
+            settings.encoder,
+            settings.encoder_pixels,
+        )
+        if locked.encoder == old and same_settings:
+            locked.encoder = encoder.description
+    return encoder
 
 
 class _Cycle:
@@ -41,95 +76,98 @@ class _Cycle:
         with self.backend.database.read() as db:
             self.project = db.get_one(Project, attempt.job.project_id)
             self.versions = list_versions(db, self.project.id)
-        self.serving = next((m for m in self.versions if m.version == self.project.serving_version), None)
+        self.size = attempt.job.params["batch_size"] or self.project.settings.batch_size
+        self.serving = (
+            self.versions[self.project.serving_version - 1] if self.project.serving_version else None
+        )
+        self.workspaces: dict[str, Workspace] = {}
+        # What is published at the end, in one transaction.
         self.stored: list[ModelVersion] = []
-        self.embedders: dict[str, Embedder] = {}
-        self.validations: dict[str, Validation] = {}
+        self.changes: dict[str, Any] = {}
+        self.picks: list[Pick] = []
+        self.weights: dict[UUID, float] = {}
 
     def run(self) -> None:
-        settings = self.project.settings
         self.attempt.report(0, "Loading the encoder")
-        wanted = self._embedder(
-            warm_encoder(self.backend, EncoderSpec(settings.encoder, settings.encoder_pixels))
-        )
-        wanted.embed_for(self.backend.settings.embed_seconds_per_cycle)
-
+        encoder = wanted_encoder(self.attempt, self.project)
+        embedded = waiting = 0
+        if encoder:
+            embedder = Embedder(self.attempt, self.project, encoder)
+            embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
+            embedded = embedder.embedded
         with self.attempt.write() as (db, project):
             fix_labelled_splits(db, project.id)
-            # Changes from before the cycle began: one made since may be to the settings that it has read.
-            seen_changes, seen_reads = self.project.unseen_changes, project.unseen_reads
-        with self.backend.database.read() as db:
-            self.training = labelled_images(db, self.project, Split.TRAIN)
-            self.validating = labelled_images(db, self.project, Split.VALIDATION)
-        if self.training.image_ids:
-            self._refit(wanted)
-
-        size = self.attempt.job.params["batch_size"] or settings.batch_size
-        picks, curve, metrics, scores_key = [], [], None, None
-        if self.serving and self.serving.space in self.embedders:
-            self.attempt.report(0.9, "Ranking the pool")
-            picks = self._rank(self.serving, size)
-            curve = self._validation(self.serving.space).curve(self.versions)
-            metrics = self._validation(self.serving.space).version_metrics(self.serving)
-            scores_key = self._save_scores(self.serving)
-        waiting = wanted.waiting()
-
+            record_chances(db, project)
+            seen_reads = project.unseen_reads
+        if encoder:
+            self.snapshot = Snapshot(self.attempt, self.project)
+            wanted = self._workspace(encoder)
+            self._learn(wanted)
+            embedded += sum(each.embedder.embedded for each in self.workspaces.values())
+            waiting = wanted.embedder.waiting()
         with self.attempt.write() as (db, project):
-            db.add_all(self.stored)
-            project.serving_version = self.serving.version if self.serving else None
-            if old := project.scores_key:
-                after_commit(db, lambda: self.backend.objects.delete(old))
-            project.curve, project.metrics, project.scores_key = curve, metrics, scores_key
-            project.unseen_changes += bool(waiting) - seen_changes  # a backlog makes the next cycle due
+            # Only changes from before the cycle began are seen: a later one may be to the settings that it has read.
+            project.unseen_changes += (
+                bool(waiting) - self.project.unseen_changes
+            )  # a backlog makes the next cycle due
             project.unseen_reads -= seen_reads
+            queued = self._publish(db, project)
             newest = self.stored[-1] if self.stored else None
-            result = CycleResult.model_validate(
-                {
-                    "embedded": sum(embedder.embedded for embedder in self.embedders.values()),
-                    "waiting": waiting,
-                    "model_version": newest and newest.version,
-                    "comparison": newest and newest.comparison,
-                    "serving_version": project.serving_version,
-                    "queued": replace_queue(db, project, size, picks, self.attempt.job.id),
-                }
-            )
-            self.attempt.succeed(db, result.model_dump(mode="json"))
+            result = {
+                "embedded": embedded,
+                "waiting": waiting,
+                "queued": queued,
+                "serving_version": project.serving_version,
+            }
+            result |= {"model_version": newest.version, "comparison": newest.comparison} if newest else {}  # type: ignore[dict-item]
+            self.attempt.succeed(db, CycleResult.model_validate(result).model_dump(mode="json"))
 
-    def _refit(self, wanted: Embedder) -> None:
+    def _learn(self, wanted: Workspace) -> None:
         """A new encoder takes over in one step: once every image is embedded, and if it is not worse."""
         current = None
         if self.serving:
             with suppress(Conflict):  # its weights are gone, so there is nothing to keep
-                current = self._embedder(encoder_of(self.backend, self.serving))
-        if current is not wanted and (current is None or not wanted.waiting()):
-            self._fit(wanted)
-        if current and self.serving and self.serving.space == current.encoder.space:
-            self._fit(current)
-
-    def _fit(self, embedder: Embedder) -> None:
-        """Store a version, unless these labels already have one, and serve it unless it is clearly worse."""
-        encoder, seed = embedder.encoder, self.project.seed
-        latest = next((model for model in reversed(self.versions) if model.space == encoder.space), None)
-        if latest and latest.labels_digest == self.training.digest and not self._overtaken(latest):
-            return
-        vectors = embedder.vectors(self.training.image_ids)
-        validation = self._validation(encoder.space)
-        self.attempt.report(0.75, f"Fitting the model to {len(vectors):,} images")
-        with self.backend.database.read() as db:
-            places = pool_images(db, self.project, encoder.space, _BACKGROUND_IMAGES).places
-        background = load_vectors(self.backend.objects, encoder.space, places, encoder.width)
-        head = fit_head(
-            vectors,
-            self.training.labels,
-            self.training.patients,
-            background=background,
-            multiclass=self.project.multiclass,
-            seed=seed,
+                current = self._workspace(open_encoder(self.backend, self.serving.encoder))
+        if self.snapshot.training.image_ids:
+            provisional = current is None or current.encoder.description["projection_images"] < SAMPLE
+            if current is not wanted and (provisional or not wanted.embedder.waiting()):
+                self._fit(wanted)
+            if current and self.serving and self.serving.space == current.encoder.space:
+                if (
+                    current is not wanted and not wanted.embedder.waiting()
+                ):  # it lost, so this one must keep up
+                    current.embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
+                self._fit(current)
+        serving = self.serving if self.serving and self.serving.space in self.workspaces else None
+        workspace = self.workspaces[serving.space] if serving else wanted
+        self.attempt.report(0.85, "Ranking the pool")
+        # More than the batch, since readers go on taking images while this is worked out.
+        self.picks, self.changes["scores_key"] = rank(
+            workspace, serving, self.size + 10, [self.project.seed, self.attempt.job.id]
         )
-        probabilities, comparison = validation.score(head), None
-        if self.serving and self.serving.space in self.embedders:
-            comparison = validation.compare(
-                probabilities, self._validation(self.serving.space).score_version(self.serving)
+        if serving:
+            self.changes["metrics"] = self.snapshot.metrics(*workspace.score_version(serving))
+            self.changes["curve"] = review.learning_curve(workspace, self.versions)
+            self.changes["gain"] = review.selection_gain(workspace)
+            self.changes["oversampling"], self.weights = review.oversampling(
+                workspace, serving, self.versions
+            )
+            if self.stored and self.project.settings.stop_on_plateau:
+                self.changes["paused_because"] = review.plateau(workspace, self.versions)
+
+    def _fit(self, workspace: Workspace) -> None:
+        """Store a version, unless these labels already have one, and serve it unless it is clearly worse."""
+        encoder, training = workspace.encoder, self.snapshot.training
+        latest = next((model for model in reversed(self.versions) if model.space == encoder.space), None)
+        if latest and latest.labels_digest == training.digest and not self._overtaken(latest):
+            return
+        examples, _ = workspace.examples, workspace.held_out
+        self.attempt.report(0.75, f"Fitting the model to {len(examples):,} images")
+        fit = workspace.fit()
+        probabilities, comparison = workspace.score(fit.head), None
+        if self.serving and (theirs := self.workspaces.get(self.serving.space)):
+            comparison = asdict(
+                self.snapshot.judge.compare(probabilities, theirs.score_version(self.serving)[0])
             )
         model = ModelVersion(
             project_id=self.project.id,
@@ -137,59 +175,40 @@ class _Cycle:
             cycle_id=self.attempt.job.id,
             encoder=encoder.description,
             space=encoder.space,
-            findings=[finding.key for finding in self.project.findings],
-            seed=seed,
-            training_labels=len(vectors),
-            labels_digest=self.training.digest,
-            metrics=validation.metrics(probabilities, head.thresholds),
+            findings=training.findings,
+            seed=self.project.seed,
+            training_labels=len(examples),
+            labels_digest=training.digest,
+            metrics=self.snapshot.metrics(probabilities, fit.head.thresholds),
             comparison=comparison,
         )
-        model.sha256 = save_model(self.backend.objects, model, head, self.training)
+        model.sha256 = save_model(self.backend.objects, model, fit.head, training)
         self.versions.append(model)
         self.stored.append(model)
-        if comparison is None or comparison["outcome"] != Outcome.WORSE:
+        doubts = likely_errors(fit, training.labels)[:_MOST_DOUBTS]
+        self.changes["doubts"] = [
+            [str(training.image_ids[image]), training.findings[j]] for image, j in doubts
+        ]
+        self.changes["training_labels"] = len(examples)
+        if not self.project.pinned and (comparison is None or comparison["outcome"] != Outcome.WORSE):
             self.serving = model
 
     def _overtaken(self, model: ModelVersion) -> bool:
-        """It once served, and another encoder's version has replaced it: switching back needs a new one."""
+        """It did not lose, yet another version serves, as after a pin or a change of encoder. It needs a new trial."""
         lost = model.comparison is not None and model.comparison["outcome"] == Outcome.WORSE
-        return not lost and model is not self.serving
+        return not lost and model is not self.serving and not self.project.pinned
 
-    def _save_scores(self, model: ModelVersion) -> str:
-        head = load_head(self.backend.objects, model.sha256)
-        with self.backend.database.read() as db:
-            images = scored_images(db, self.project, model.space)
-        scores = Scores.empty(len(images.places), len(model.findings))
-        for indices, vectors in by_shard(self.backend.objects, model.space, images.places):
-            scores[indices] = head.predict(vectors)
-        columns = dict(zip(model.findings, scores.probabilities.T, strict=True))
-        return save_scores(
-            self.backend.objects, images.image_ids, columns | {UNCERTAINTY: scores.informativeness.mean(1)}
-        )
+    def _publish(self, db: Session, project: Project) -> int:
+        db.add_all(self.stored)
+        if not project.pinned:  # someone may have chosen a version while this cycle ran
+            project.serving_version = self.serving.version if self.serving else None
+        if (old := project.scores_key) and "scores_key" in self.changes:
+            after_commit(db, lambda: self.backend.objects.delete(old))
+        for column, value in self.changes.items():
+            setattr(project, column, value)
+        set_weights(db, project, self.weights)
+        send_doubts(db, project, by=None)
+        return replace_queue(db, project, self.size, self.picks, self.attempt.job.id)
 
-    def _rank(self, model: ModelVersion, size: int) -> list[Pick]:
-        head = load_head(self.backend.objects, model.sha256)
-        with self.backend.database.read() as db:
-            pool = pool_images(db, self.project, model.space)
-        scores = Scores.empty(len(pool.places), len(model.findings))
-        for indices, vectors in by_shard(self.backend.objects, model.space, pool.places):
-            scores[indices] = head.predict(vectors)
-        rng = np.random.default_rng([self.project.seed, self.attempt.job.id])
-        # Twice the batch, since readers go on taking images while this is worked out.
-        chosen, informed = select_images(scores, head.trust, pool.patients, 2 * size, rng)
-        return [
-            Pick(
-                pool.image_ids[index],
-                PickReason.INFORMATIVE if by_model else PickReason.RANDOM,
-                scores=scores.uncertainty_of(index),
-            )
-            for index, by_model in zip(chosen, informed, strict=True)
-        ]
-
-    def _embedder(self, encoder: Encoder) -> Embedder:
-        return self.embedders.setdefault(encoder.space, Embedder(self.attempt, self.project, encoder))
-
-    def _validation(self, space: str) -> Validation:
-        if space not in self.validations:
-            self.validations[space] = Validation(self.embedders[space], self.validating)
-        return self.validations[space]
+    def _workspace(self, encoder: StoredEncoder) -> Workspace:
+        return self.workspaces.setdefault(encoder.space, Workspace(self.snapshot, encoder))

@@ -67,6 +67,10 @@ class Comparison:
     difference: Estimate | None
 
 
+def decide(difference: Estimate) -> Literal["better", "worse", "no_clear_difference"]:
+    return "better" if difference.low > 0 else "worse" if difference.high < 0 else "no_clear_difference"
+
+
 class Evaluator:
     """Every model that is scored here meets the same resamples. Uncertain and unread labels are left out.
 
@@ -92,6 +96,11 @@ class Evaluator:
                 for column in labels.T
             ]
         )
+
+    @property
+    def can_decide(self) -> Mask:
+        """For each finding, whether enough patients have it and lack it."""
+        return self._support >= MIN_TO_DECIDE
 
     def aucs(self, scores: Floats, least: int = MIN_TO_REPORT) -> dict[int, Doubles]:
         """For each finding that can be scored, its AUC and then that of each resample."""
@@ -119,9 +128,7 @@ class Evaluator:
         if not differences:
             return Comparison("too_few_positives", None)
         difference = Estimate.of(np.mean(differences, 0))
-        if difference.low > 0:
-            return Comparison("better", difference)
-        return Comparison("worse" if difference.high < 0 else "no_clear_difference", difference)
+        return Comparison(decide(difference), difference)
 
     def _describe(self, scores: Floats, finding: int, auc: Estimate, threshold: float) -> FindingEvaluation:
         positive, negative = (self._labels[:, finding] == code for code in (PRESENT, ABSENT))

@@ -1,119 +1,136 @@
-"""Fitting the head. The objective has no randomness left in it, so L-BFGS converges in a few dozen steps."""
+"""Fitting the default head: regress, let findings borrow from each other, calibrate."""
 
-import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
-from radloop_worker.learning.arrays import Floats, Ids, Labels, Vectors
-from radloop_worker.learning.evaluation import Estimate, Evaluator
+from radloop_worker.learning.arrays import ABSENT, NOT_READ, PRESENT, Floats, Ids, Labels, Vectors
+from radloop_worker.learning.calibration import calibrate
+from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.head import DROPOUT, PASSES, Head
+from radloop_worker.learning.kernel import MOST_LANDMARKS, directions, similarity
+from radloop_worker.learning.regression import regress
 from radloop_worker.learning.targets import loss_targets
 
-RIDGE = 2.0
-_NOISE_RIDGE = 1.0
-_NOISE_PRIOR = -1.0
-_NOISE_DRAWS = 4
-_FOLDS = 3
-# The cross-validated AUC at which trust in a finding's uncertainty begins, and at which it is full.
+# How much a finding takes from those that it occurs with, and from "any finding" at all.
+_FROM_OTHERS, _FROM_ANY = 0.7, 1.0
+# The strengths that cross-validation chooses between, with the head start in macro AUC that each gets.
+_BORROWING = {1.0: 0.01, 0.4: 0.005, 0.0: 0.0}
+# The held-out AUC at which trust in a finding's uncertainty begins, and at which it is full.
 _TRUST_RANGE = (0.7, 0.9)
+_SMALLEST_SPREAD = 0.02
 
 
-def fit_head(
-    vectors: Vectors, labels: Labels, patients: Ids, *, background: Vectors, multiclass: bool, seed: int
-) -> Head:
-    """`background` is unlabelled training images. They steady the standardisation when labels are few."""
-    sample = np.concatenate([vectors[:5000], background]).astype(np.float32)
-    mean, std = sample.mean(0), sample.std(0)
-    scale = (1 / (np.where(std > 1e-6, std, np.inf) * math.sqrt(len(std)))).astype(np.float32)
-    features = torch.from_numpy(vectors).float().sub_(torch.from_numpy(mean)).mul_(torch.from_numpy(scale))
-    targets, weights = map(torch.from_numpy, loss_targets(labels, multiclass=multiclass))
+@dataclass(frozen=True)
+class Examples:
+    vectors: Vectors
+    labels: Labels
+    patients: Ids
+    # Those whose patient the encoder was not tuned on. Only they can say how good the head is.
+    unseen: NDArray[np.bool_]
+    multiclass: bool
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, rows: Ids | NDArray[np.bool_]) -> "Examples":
+        return Examples(
+            self.vectors[rows], self.labels[rows], self.patients[rows], self.unseen[rows], self.multiclass
+        )
+
+
+@dataclass(frozen=True)
+class Fit:
+    head: Head
+    # (images, findings): each image's score from a head that never saw its patient. NaN where the encoder did.
+    held_out: Floats
+
+
+def fit_head(examples: Examples, background: Vectors, seed: int) -> Fit:
+    """`background` is a sample of unlabelled training images, which sets the thresholds."""
     rng = np.random.default_rng(seed)
+    vectors, unseen = directions(torch.tensor(examples.vectors)), torch.tensor(examples.unseen)
+    chosen = np.sort(rng.permutation(len(examples))[:MOST_LANDMARKS])
+    targets, weights = map(torch.from_numpy, loss_targets(examples.labels, multiclass=examples.multiclass))
+    borrows = not examples.multiclass and targets.shape[1] > 1
+    wider_targets, wider_weights = (
+        _with_any_finding(examples.labels, targets, weights) if borrows else (targets, weights)
+    )
+    standard = _standardise(wider_targets, wider_weights)
+    weight, held_out = regress(vectors, vectors[chosen], standard, wider_weights, examples.patients)
 
-    weight, bias, noise_weight, noise_bias = _minimise(features, targets, weights, multiclass, rng)
-
-    _, patient = np.unique(patients, return_inverse=True)
-    fold = torch.from_numpy(rng.permutation(patient.max() + 1)[patient] % _FOLDS)
-    held_out = torch.zeros_like(targets)
-    for number in range(_FOLDS):
-        out = fold == number
-        held_out[out] = (
-            features[out] @ _minimise(features[~out], targets[~out], weights[~out], multiclass, rng)[0]
-        )
-    return Head(
-        mean=mean,
-        scale=scale,
-        weight=weight.numpy(),
+    judge = Evaluator(
+        examples.labels[examples.unseen], examples.patients[examples.unseen], seed=seed, resamples=0
+    )
+    if borrows:
+        mixing = _best_mixing(standard * (wider_weights > 0), held_out[unseen], judge)
+        weight, held_out = weight @ mixing, held_out @ mixing
+    spread = held_out[unseen].square().mean(0).sqrt().nan_to_num(1).clamp_min(_SMALLEST_SPREAD)
+    strangeness = _strangeness(vectors, chosen, examples.patients)
+    slope, bias, noise_slope, noise_bias = calibrate(
+        (held_out / spread)[unseen],
+        strangeness[unseen],
+        targets[unseen],
+        weights[unseen],
+        multiclass=examples.multiclass,
+    )
+    aucs = judge.aucs(held_out[unseen].numpy(), least=2)
+    head = Head(
+        landmarks=examples.vectors[chosen],
+        centre=np.zeros(0, np.float32),
+        weight=(weight * slope / spread).numpy(),
         bias=bias.numpy(),
-        noise_weight=noise_weight.numpy(),
+        noise_slope=noise_slope.numpy(),
         noise_bias=noise_bias.numpy(),
-        masks=rng.random((PASSES, len(mean))) >= DROPOUT,
-        trust=_trust(held_out.numpy(), labels, patients, seed),
-        thresholds=np.clip((labels == 1).mean(0), 0.01, 0.5).astype(np.float32),
-        multiclass=multiclass,
+        trust=np.interp([aucs.get(j, [0])[0] for j in range(len(bias))], _TRUST_RANGE, (0, 1)).astype(
+            np.float32
+        ),
+        thresholds=np.zeros(len(bias), np.float32),
+        masks=rng.random((PASSES, len(chosen))) >= DROPOUT,
+        multiclass=examples.multiclass,
     )
+    # For calibrated probabilities, the prevalence is where sensitivity plus specificity peaks.
+    typical = torch.tensor(background).float() if len(background) >= 100 else vectors[:2000]
+    held_out[~unseen] = torch.nan
+    return Fit(replace(head, thresholds=head.probabilities(typical).mean(0).numpy()), held_out.numpy())
 
 
-def _minimise(
-    features: Tensor, targets: Tensor, weights: Tensor, multiclass: bool, rng: np.random.Generator
-) -> list[Tensor]:
-    """The head's weight, bias, noise weight and noise bias."""
-    (images, width), findings = features.shape, targets.shape[1]
-    prevalence = ((targets * weights).sum(0) + 0.5) / (weights.sum(0) + 1)
-    prior = prevalence.log() if multiclass else prevalence.logit()
-    # Scaled by each label's variance, so that a rare finding is not shrunk more than a common one.
-    ridge = RIDGE * prevalence * (1 - prevalence)
-    draws = torch.from_numpy(rng.standard_normal((_NOISE_DRAWS // 2 + 1, images, findings), np.float32))
-    dropout_draws, noise_draws = torch.stack([draws[0], -draws[0]]), torch.cat([draws[1:], -draws[1:]])
-    squares = features.square()
-    both = torch.zeros(width, 2 * findings, requires_grad=True)
-    shifts = torch.zeros(2 * findings, requires_grad=True)
-    units = torch.cat([ridge.rsqrt(), torch.ones(findings)])  # makes the problem better conditioned
-
-    def parameters() -> list[Tensor]:
-        weight, noise_weight = (both * units).split(findings, 1)
-        return [weight, prior + shifts[:findings], noise_weight, _NOISE_PRIOR + shifts[findings:]]
-
-    def loss() -> Tensor:
-        weight, bias, noise_weight, noise_bias = parameters()
-        logits, noise = (features @ (both * units) + torch.cat([bias, noise_bias])).split(findings, 1)
-        # Dropout before a linear layer is, very nearly, Gaussian noise on its output (Wang and Manning, 2013).
-        spread = (squares @ weight.square() * DROPOUT / (1 - DROPOUT) + 1e-8).sqrt()
-        sampled = (logits + spread * dropout_draws)[:, None] + functional.softplus(noise) * noise_draws
-        # Kendall and Gal's Eq. 12: probabilities are averaged over the noise before the logarithm.
-        if multiclass:
-            likelihood = targets * _log_mean(sampled.log_softmax(-1))
-        else:
-            yes, no = _log_mean(functional.logsigmoid(sampled)), _log_mean(functional.logsigmoid(-sampled))
-            likelihood = targets * yes + (1 - targets) * no
-        penalty = (
-            (ridge * weight.square()).sum()
-            + _NOISE_RIDGE * noise_weight.square().sum()
-            + shifts.square().sum()
-        )
-        return -(weights * likelihood.mean(0)).sum() + penalty / 2
-
-    optimiser = torch.optim.LBFGS(
-        [both, shifts], max_iter=40, history_size=10, line_search_fn="strong_wolfe", tolerance_change=1e-4
-    )
-
-    def step() -> Tensor:
-        optimiser.zero_grad()
-        value = loss()
-        value.backward()
-        return value
-
-    optimiser.step(step)
-    return [parameter.detach().contiguous() for parameter in parameters()]
+def _with_any_finding(labels: Labels, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    some = (labels == PRESENT).any(1)
+    none = (labels == ABSENT).any(1) & np.isin(labels, (ABSENT, NOT_READ)).all(1)
+    target, weight = (torch.tensor(column[:, None]).float() for column in (some, some | none))
+    return torch.cat([targets, target], 1), torch.cat([weights, weight], 1)
 
 
-def _log_mean(log_probabilities: Tensor) -> Tensor:
-    return log_probabilities.logsumexp(1) - math.log(log_probabilities.shape[1])
+def _standardise(targets: Tensor, weights: Tensor) -> Tensor:
+    total = weights.sum(0).clamp_min(1e-6)
+    centred = targets - (weights * targets).sum(0) / total
+    return centred / (((weights * centred.square()).sum(0) / total).sqrt() + 1e-3)
 
 
-def _trust(held_out: Floats, labels: Labels, patients: Ids, seed: int) -> Floats:
-    aucs = Evaluator(labels, patients, seed=seed, resamples=100).aucs(held_out)
-    supported = [Estimate.of(aucs[j]).low if j in aucs else 0 for j in range(labels.shape[1])]
-    return np.interp(supported, _TRUST_RANGE, (0, 1)).astype(np.float32)
+def _best_mixing(standard: Tensor, held_out: Tensor, judge: Evaluator) -> Tensor:
+    """(findings + 1, findings). A finding with few positives learns much from those that it occurs with."""
+    findings = standard.shape[1] - 1
+    own = torch.eye(findings + 1)[:, :findings]
+    borrowed = (standard.T @ standard / len(standard))[:, :findings] * (1 - own) * _FROM_OTHERS
+    borrowed[findings] *= _FROM_ANY / _FROM_OTHERS
+    # With no positive yet, "any finding" is the best guess that there is.
+    borrowed[findings, standard[:, :findings].abs().amax(0) == 0] = 0.1
+
+    def merit(strength: float) -> float:
+        aucs = judge.aucs((held_out @ (own + strength * borrowed)).numpy())
+        return (float(np.mean(list(aucs.values()))) if aucs else 0) + _BORROWING[strength]
+
+    return own + max(_BORROWING, key=merit) * borrowed
+
+
+def _strangeness(vectors: Tensor, landmarks: Ids, patients: Ids) -> Tensor:
+    """As a new patient's would be: the image's own patient does not count."""
+    parts = []
+    for rows in np.array_split(np.arange(len(vectors)), len(vectors) // 8192 + 1):
+        others = torch.from_numpy(patients[rows, None] != patients[landmarks])
+        parts.append(1 - (similarity(vectors[rows], vectors[landmarks]) * others).amax(1))
+    return torch.cat(parts)

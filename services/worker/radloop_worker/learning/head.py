@@ -1,4 +1,4 @@
-"""A linear head with dropout and a learned logit variance (Kendall and Gal, 2017)."""
+"""The classifier on top of frozen vectors, with dropout and a learned logit variance (Kendall and Gal, 2017)."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radloop_worker.learning.arrays import Floats, Vectors
+from radloop_worker.learning.kernel import directions, similarity
 
 PASSES = 20
 DROPOUT = 0.2
@@ -18,17 +19,22 @@ DROPOUT = 0.2
 
 @dataclass
 class Scores:
-    """Each is (images, findings). Both uncertainties are variances of the probability."""
+    """Each is (images, findings). `epistemic` and `aleatoric` are variances of the probability."""
 
     probabilities: Floats
     epistemic: Floats
     aleatoric: Floats
+    # Mutual information between the label and the dropout mask.
+    disagreement: Floats
 
     @classmethod
     def empty(cls, images: int, findings: int) -> "Scores":
-        return cls(*np.zeros((3, images, findings), np.float32))
+        return cls(*np.zeros((4, images, findings), np.float32))
 
-    def __setitem__(self, rows: list[int] | slice, part: "Scores") -> None:
+    def __getitem__(self, rows: Any) -> "Scores":
+        return Scores(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __setitem__(self, rows: Any, part: "Scores") -> None:
         for field in fields(self):
             getattr(self, field.name)[rows] = getattr(part, field.name)
 
@@ -44,28 +50,38 @@ class Scores:
 
 @dataclass(frozen=True)
 class Head:
-    """On x = (vector - mean) * scale: the logit is x @ weight + bias, and its noise has the
-    standard deviation softplus(x @ noise_weight + noise_bias)."""
+    """A linear layer on an image's similarities to the `landmarks`; without any, on its vector less `centre`.
 
-    mean: Floats  # (width,)
-    scale: Floats
-    weight: Floats  # (width, findings)
-    bias: Floats  # (findings,)
-    noise_weight: Floats
+    The logit's noise has the standard deviation softplus(noise_bias + noise_slope * strangeness),
+    where strangeness is 1 less the similarity to the nearest landmark.
+    """
+
+    landmarks: Vectors
+    centre: Floats  # (width,)
+    weight: Floats  # (features, findings)
+    bias: Floats  # (findings,), as are the next four
+    noise_slope: Floats
     noise_bias: Floats
-    # (passes, width). Kept with the head, so that an image's result depends on nothing else.
-    masks: NDArray[np.bool_]
-    # (findings,) from 0 to 1: how far cross-validation supports picking by this finding's uncertainty.
+    # From 0 to 1: how far cross-validation supports picking by this finding's uncertainty.
     trust: Floats
     thresholds: Floats
+    # (passes, features). Kept with the head, so that an image's result depends on nothing else.
+    masks: NDArray[np.bool_]
     multiclass: bool
 
     def predict(self, vectors: Vectors) -> Scores:
         scores = Scores.empty(len(vectors), len(self.bias))
         for start in range(0, len(vectors), 4096):
             rows = slice(start, start + 4096)
-            scores[rows] = self._predict(vectors[rows])
+            scores[rows] = self._predict(torch.tensor(vectors[rows]).float())
         return scores
+
+    def probabilities(self, vectors: Tensor) -> Tensor:
+        """Without the passes, for where only the answer is wanted."""
+        features, noise = self._features(vectors)
+        return noisy_probabilities(
+            features @ torch.tensor(self.weight) + torch.tensor(self.bias), noise, self.multiclass
+        )[0]
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {field.name: np.array(getattr(self, field.name), order="C") for field in fields(self)}
@@ -76,24 +92,45 @@ class Head:
 
     @cached_property
     def _all_passes(self) -> Tensor:
-        """Dropping inputs is dropping rows of the weights, so every pass fits in one product."""
-        kept = self.masks.T[:, :, None] / np.float32(1 - DROPOUT)
-        passes = (self.weight[:, None, :] * kept).reshape(len(self.weight), -1)
-        return torch.from_numpy(np.hstack([self.weight, self.noise_weight, passes]) * self.scale[:, None])
+        """Dropping features is dropping rows of the weights, so every pass fits in one product."""
+        kept = np.vstack([np.ones(len(self.weight), np.float32), self.masks / np.float32(1 - DROPOUT)])
+        return torch.from_numpy((self.weight[:, None, :] * kept.T[:, :, None]).reshape(len(self.weight), -1))
 
-    def _predict(self, vectors: Vectors) -> Scores:
-        centred = torch.from_numpy(vectors).float() - torch.tensor(self.mean)
-        outputs = (centred @ self._all_passes).view(len(vectors), 2 + len(self.masks), -1)
-        bias = torch.tensor(self.bias)
-        noise = functional.softplus(outputs[:, 1] + torch.tensor(self.noise_bias))
-        logits = outputs[:, 0] + bias
-        link = (lambda x: x.softmax(-1)) if self.multiclass else torch.sigmoid
-        # Three Gauss-Hermite points stand for the Gaussian noise on each logit.
-        nodes, weights = torch.tensor([-(3**0.5), 0, 3**0.5]), torch.tensor([1, 4, 1]) / 6
-        odds = torch.logit(link(logits), eps=1e-7) if self.multiclass else logits
-        noisy = torch.sigmoid(odds[..., None] + noise[..., None] * nodes)
-        mean = noisy @ weights
-        aleatoric = (noisy - mean[..., None]).square() @ weights
-        epistemic = link(outputs[:, 2:] + bias).var(1, correction=0)
-        probabilities = mean / mean.sum(1, keepdim=True) if self.multiclass else mean
-        return Scores(probabilities.numpy(), epistemic.numpy(), aleatoric.numpy())
+    def _features(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """And the standard deviation of each logit's noise."""
+        if len(self.landmarks):
+            features = similarity(directions(vectors), directions(torch.tensor(self.landmarks)))
+            strangeness = 1 - features.amax(1, keepdim=True)
+        else:
+            features, strangeness = vectors - torch.tensor(self.centre), torch.zeros_like(vectors[:, :1])
+        return features, functional.softplus(
+            torch.tensor(self.noise_bias) + torch.tensor(self.noise_slope) * strangeness
+        )
+
+    def _predict(self, vectors: Tensor) -> Scores:
+        features, noise = self._features(vectors)
+        logits = (features @ self._all_passes).view(len(vectors), 1 + PASSES, -1) + torch.tensor(self.bias)
+        probabilities, aleatoric = noisy_probabilities(logits[:, 0], noise, self.multiclass)
+        passes = logits[:, 1:].softmax(-1) if self.multiclass else logits[:, 1:].sigmoid()
+        disagreement = entropy(passes.mean(1), self.multiclass) - entropy(passes, self.multiclass).mean(1)
+        return Scores(
+            *(each.numpy() for each in (probabilities, passes.var(1, correction=0), aleatoric, disagreement))
+        )
+
+
+def noisy_probabilities(logits: Tensor, noise: Tensor, multiclass: bool) -> tuple[Tensor, Tensor]:
+    """The mean and variance of each probability under its logit's Gaussian noise, by three Gauss-Hermite points."""
+    if multiclass:
+        shares = logits.softmax(-1).clamp(1e-7, 1 - 1e-7)
+        logits = shares.log() - (1 - shares).log()  # of one class against the rest
+    nodes, weights = torch.tensor([-(3**0.5), 0, 3**0.5]), torch.tensor([1 / 6, 4 / 6, 1 / 6])
+    noisy = torch.sigmoid(logits[..., None] + noise[..., None] * nodes)
+    mean = (noisy * weights).sum(-1)
+    variance = ((noisy - mean[..., None]).square() * weights).sum(-1)
+    return mean / mean.sum(-1, keepdim=True) if multiclass else mean, variance
+
+
+def entropy(probabilities: Tensor, multiclass: bool) -> Tensor:
+    """Each finding's part of it; they add up to the image's."""
+    p = probabilities.clamp(1e-7, 1 - 1e-7)
+    return -p * p.log() if multiclass else -p * p.log() - (1 - p) * (1 - p).log()

@@ -6,6 +6,12 @@ import { muted, svg } from "./dom.js";
 export const withInterval = (estimate) =>
   estimate ? `${estimate.value.toFixed(3)} (${estimate.low.toFixed(2)}–${estimate.high.toFixed(2)})` : "–";
 
+/** @param {Estimate} estimate */
+export function difference({ value, low, high }) {
+  const [middle, from, to] = [value, low, high].map((n) => (n < 0 ? "−" : "+") + Math.abs(n).toFixed(3));
+  return `${middle} (95% interval ${from} to ${to})`;
+}
+
 /** Round steps that cut the range into about `count` parts. @param {number} low @param {number} high @param {number} count */
 function ticks(low, high, count) {
   const rough = (high - low) / count;

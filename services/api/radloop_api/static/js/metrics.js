@@ -1,6 +1,6 @@
 /** A model's figures for each finding. */
 import { rocCurve, withInterval } from "./charts.js";
-import { html, muted, percent, table } from "./dom.js";
+import { html, muted, percent, table, when } from "./dom.js";
 
 /** @param {any} metrics */
 export function byFinding(metrics) {
@@ -28,4 +28,21 @@ function panel(name, finding) {
     table(["Label", "Model: yes", "Model: no"], matrix, ""),
     muted(`Sensitivity ${percent(finding.sensitivity.value)}, specificity ${percent(finding.specificity.value)}, F1 ${finding.f1.toFixed(2)}`),
   );
+}
+
+/** @param {any} report */
+export function finalReport({ number, version, user, created_at, metrics, by_view }) {
+  const figures = ["auc", "average_precision", "sensitivity", "specificity", "ppv"];
+  const headings = ["Finding", "Present", "Absent", "Threshold", "AUC", "Average precision", "Sensitivity", "Specificity", "PPV"];
+  /** @param {string} title @param {any} group */
+  const section = (title, { images, patients, macro_auc, findings }) => [
+    muted(`${title}: ${images} images of ${patients} patients. Macro AUC ${withInterval(macro_auc)}.`),
+    table(headings, Object.entries(findings).map(([name, f]) => [name, f.positives, f.negatives, f.threshold?.toFixed(3) ?? "–", ...figures.map((key) => withInterval(f[key]))]), ""),
+  ];
+  const views = Object.entries(by_view);
+  return [
+    html("h3", {}, `Look ${number}: version ${version}, by ${user}, ${when(created_at)}`),
+    ...section("All", metrics),
+    ...(views.length > 1 ? views.flatMap(([view, group]) => section(`View ${view}`, group)) : []),
+  ];
 }

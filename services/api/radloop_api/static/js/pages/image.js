@@ -14,6 +14,7 @@ async function refresh() {
     Id: id,
     Status: [image.status, image.status_reason].filter(Boolean).join(". "),
     Split: image.split,
+    "Queued as": image.picked_as ?? "–",
     Size: `${image.width} × ${image.height}`,
     Header: [image.modality, image.view, image.body_part].filter(Boolean).join(", ") || "–",
   };

@@ -47,7 +47,7 @@ async function sendTable(kind, { path, file }) {
   const section = html("div", { class: "wide" }, html("h3", {}, path));
   try {
     const reply = await api("POST", `${project}/${kind}?ignore_unknown=${byId("ignore-unknown").checked}`, body);
-    const what = kind === "boxes" ? `Boxes: ${reply.imported}` : `Labels for ${reply.imported} images, patients for ${reply.patients_set}`;
+    const what = kind === "boxes" ? `Boxes: ${reply.imported}` : `Labels for ${reply.imported} images, patients for ${reply.patients_set}, hints for ${reply.hints_set}`;
     const rows = reply.problems.slice(0, MOST_SHOWN).map((/** @type {any} */ p) => [p.row, p.file, p.reason]);
     section.append(html("p", {}, `${what}. Problems: ${reply.problems.length}.`));
     if (reply.ignored_columns?.length) section.append(muted(`Columns not used: ${reply.ignored_columns.join(", ")}`));

@@ -1,6 +1,7 @@
 import { api, project } from "../api.js";
-import { withInterval } from "../charts.js";
-import { action, attempt, byId, html, keepFresh, table, when } from "../dom.js";
+import { difference, withInterval } from "../charts.js";
+import { action, attempt, byId, html, keepFresh, muted, table, when } from "../dom.js";
+import { finalReport } from "../metrics.js";
 
 /** @type {Record<string, string>} */
 const TONES = { succeeded: "good", failed: "bad", running: "warn" };
@@ -10,6 +11,10 @@ function outcome({ state, error, stage, progress, result }) {
   if (state === "running") return html("span", { class: "row" }, html("progress", { value: progress, "aria-label": "Progress" }), stage);
   if (state === "queued") return "Waiting for a worker.";
   if (!result) return html("span", { class: "error" }, error);
+  if (result.fine_tuning) {
+    const verdict = result.fine_tuning.adopted ? "it takes over" : "it is not used";
+    return `${result.fine_tuning.network}: ${result.comparison.outcome.replaceAll("_", " ")}, so ${verdict}`;
+  }
   const parts = [
     result.embedded && `embedded ${result.embedded.toLocaleString()}${result.waiting ? ` (${result.waiting.toLocaleString()} to go)` : ""}`,
     result.model_version && `stored version ${result.model_version}`,
@@ -34,20 +39,56 @@ const refreshCycles = keepFresh(
   1000,
 );
 
-keepFresh(
+/** @param {number} version */
+async function compare(version) {
+  const reply = await api("POST", `${project}/models/${version}/compare`);
+  const rows = Object.entries(reply.metrics.findings).map(([name, { auc }]) => [name, withInterval(auc), withInterval(reply.other_metrics.findings[name].auc)]);
+  byId("comparison").replaceChildren(
+    html("h2", {}, `Version ${version} against version ${reply.against}: ${reply.outcome.replaceAll("_", " ")}`),
+    muted(reply.difference ? `Macro AUC on today's validation patients differs by ${difference(reply.difference)}.` : ""),
+    table(["Finding", `AUC of version ${version}`, `AUC of version ${reply.against}`], rows, ""),
+  );
+  byId("comparison").hidden = false;
+  byId("comparison").scrollIntoView({ block: "nearest" });
+}
+
+/** @param {number | null} version */
+const pin = (version) => api("PUT", `${project}/serving`, { version }).then(refreshVersions);
+
+/** @param {any} model */
+function versionRow({ version, serving, pinned, created_at, training_labels, metrics, comparison, encoder }) {
+  const files = Object.entries({ card: "card", onnx: "ONNX", file: "head", encoder: "encoder" });
+  return [
+    html("span", {}, `${version} `, serving && html("span", { class: "badge good" }, pinned ? "in service, pinned" : "in service"), encoder.fine_tuned && html("span", { class: "badge" }, "tuned")),
+    when(created_at),
+    training_labels.toLocaleString(),
+    withInterval(metrics.macro_auc),
+    comparison?.outcome.replaceAll("_", " ") ?? "–",
+    html("span", { class: "row" }, ...files.map(([part, label]) => html("a", { href: `/api/v1${project}/models/${version}/${part}` }, label))),
+    !serving && html("span", { class: "row" }, action("Compare", () => compare(version)), action("Serve", () => pin(version))),
+  ];
+}
+
+const refreshVersions = keepFresh(
   () => api("GET", `${project}/models`),
   (models) => {
-    const rows = models.toReversed().map((/** @type {any} */ model) => [
-      html("span", {}, `${model.version} `, model.serving && html("span", { class: "badge good" }, "in service")),
-      when(model.created_at),
-      model.training_labels.toLocaleString(),
-      withInterval(model.metrics.macro_auc),
-      model.comparison?.outcome.replaceAll("_", " ") ?? "–",
-      html("a", { href: `/api/v1${project}/models/${model.version}/file` }, "safetensors"),
-    ]);
-    const headings = ["Version", "Stored", "Training labels", "Macro AUC then", "Against the one in service", "Download"];
-    byId("versions").replaceChildren(table(headings, rows, "There is no model yet. The first cycle after some reads makes one."));
+    const headings = ["Version", "Stored", "Labels", "Macro AUC then", "Against its predecessor", "Download", "Actions"];
+    byId("versions").replaceChildren(table(headings, models.toReversed().map(versionRow), "There is no model yet. The first cycle after some reads makes one."));
+    byId("unpin").hidden = !models.some((/** @type {any} */ model) => model.pinned);
   },
 );
 
-byId("start").addEventListener("click", () => attempt(() => api("POST", `${project}/cycles`, {}).then(refreshCycles)));
+async function showReports() {
+  const reports = await api("GET", `${project}/reports`);
+  byId("final").replaceChildren(...(reports.length ? reports.toReversed().flatMap(finalReport) : [muted("The test split has never been looked at.")]));
+}
+
+/** @type {Record<string, () => unknown>} */
+const BUTTONS = {
+  start: () => api("POST", `${project}/cycles`, {}).then(refreshCycles),
+  finetune: () => api("POST", `${project}/cycles`, { recipe: "finetune", network: byId("network").value }).then(refreshCycles),
+  unpin: () => pin(null),
+  reports: showReports,
+  report: () => confirm("Score the model in service on the test split? This is kept and audited.") && api("POST", `${project}/reports`).then(showReports),
+};
+for (const [id, work] of Object.entries(BUTTONS)) byId(id).addEventListener("click", () => attempt(work));

@@ -1,7 +1,40 @@
 import { api, project } from "../api.js";
-import { learningCurve } from "../charts.js";
-import { byId, html, keepFresh, muted, percent, table } from "../dom.js";
+import { difference, learningCurve } from "../charts.js";
+import { attempt, byId, html, keepFresh, muted, percent, table } from "../dom.js";
 import { byFinding } from "../metrics.js";
+
+/** @type {Record<string, string>} */
+const VERDICTS = {
+  too_early: "Too early to tell.",
+  better: "Selected reads teach the model more than random ones.",
+  worse: "Selected reads teach the model less than random ones. Consider the strategy “random” in the settings.",
+  no_clear_difference: "No clear difference between selected and random reads so far.",
+};
+
+/** @param {any} gain */
+function describeGain(gain) {
+  if (!gain) return [html("p", {}, VERDICTS.too_early)];
+  const parts = [
+    `Training reads: ${gain.selected_reads.toLocaleString()} selected, ${gain.random_reads.toLocaleString()} drawn at random.`,
+    gain.difference && `With equally many of each, validation AUC differs by ${difference(gain.difference)}.`,
+    gain.positives_when_random !== null &&
+      `Findings per 100 reads: ${Math.round(100 * gain.positives_when_selected)} selected, ${Math.round(100 * gain.positives_when_random)} random.`,
+  ];
+  return [html("p", {}, VERDICTS[gain.outcome]), muted(parts.filter(Boolean).join(" "))];
+}
+
+/** @param {any[]} doubts */
+function showDoubts(doubts) {
+  const rows = doubts.slice(0, 10).map(({ image_id, finding, answer, source, queued }) => [
+    html("a", { href: `${project}/images/${image_id}` }, image_id.slice(0, 8)),
+    `${finding}: ${answer}`,
+    source,
+    queued ? "Queued" : "Not queued",
+  ]);
+  const none = "None. A label is doubted only for a finding that the model knows well.";
+  byId("doubts").replaceChildren(table(["Image", "Label", "From", "Second read"], rows, none), muted(doubts.length > 10 ? `The worst 10 of ${doubts.length}.` : ""));
+  byId("send-doubts").hidden = doubts.every(({ queued }) => queued);
+}
 
 /** @param {any} status */
 function showStatus(status) {
@@ -17,6 +50,9 @@ function showStatus(status) {
   byId("counts").replaceChildren(
     ...Object.entries(counts).map(([name, n]) => html("div", {}, html("dt", {}, name), html("dd", {}, n.toLocaleString()))),
   );
+  byId("paused").hidden = !status.paused_because;
+  byId("paused-because").textContent = status.paused_because;
+  byId("gain").replaceChildren(...describeGain(status.gain));
   byId("no-images").hidden = status.images > 0;
   byId("notes").replaceChildren(...status.notes.map((/** @type {string} */ note) => html("li", {}, note)));
   const rows = Object.entries(status.findings).map(([name, { present, absent, uncertain }]) => {
@@ -28,7 +64,10 @@ function showStatus(status) {
   byId("balance").replaceChildren(table(headings, status.labelled ? rows : [], "Nothing is labelled yet."));
 }
 
-keepFresh(() => api("GET", `${project}/status`), showStatus);
+const refreshStatus = keepFresh(() => api("GET", `${project}/status`), showStatus);
+const refreshDoubts = keepFresh(() => api("GET", `${project}/doubts`), showDoubts);
+byId("resume").addEventListener("click", () => attempt(() => api("POST", `${project}/cycles/resume`).then(refreshStatus)));
+byId("send-doubts").addEventListener("click", () => attempt(() => api("POST", `${project}/doubts/send`).then(refreshDoubts)));
 keepFresh(() => api("GET", `${project}/curve`), (curve) => byId("curve").replaceChildren(learningCurve(curve)));
 keepFresh(
   () => api("GET", `${project}/metrics`),

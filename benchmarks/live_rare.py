@@ -1,0 +1,54 @@
+"""The `rare` set through `radloop up` over REST, with the scheduler starting every cycle.
+
+    python -m benchmarks.live_rare [--seeds 0 1 2]
+
+The reads are simulated: the set's own labels answer the queue.
+"""
+
+import argparse
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.fewer_labels import task
+from tests.support.processes import Up
+from tests.support.programs import eventually
+
+
+def run(up, seed):
+    dataset, split = task("rare")
+    pool, _ = split(np.random.default_rng(seed))
+    admin, project, ill = up.admin, up.admin.create_project(f"rare {seed}", findings=["ill"]).id, {}
+    for rows in np.array_split(pool, 10):
+        results = admin.upload_images(
+            project, [(f"{row}.png", dataset.previews[row]) for row in rows], dataset.patients[rows].tolist()
+        )
+        ill |= {
+            result.image_id: bool(dataset.labels[row, 0]) for result, row in zip(results, rows, strict=True)
+        }
+    eventually(lambda: any(c.result and not c.result.waiting for c in admin.cycles(project)), 600)
+    training = {image.id for image in admin.images(project, split="train", limit=1000).images}
+    read, reads = set(), 0
+    while len(read) < round(0.1 * len(training)):
+        given = admin.next_task(project)
+        time.sleep(0.3)
+        admin.submit_read(given.task_id, {"ill": "present" if ill[given.image_id] else "absent"})
+        read |= {given.image_id} & training
+        reads += 1
+    found, there = (sum(ill[image] for image in images) for images in (read, training))
+    print(
+        f"seed {seed}: {len(read)} of {len(training)} training images read ({reads} reads in all): {found} of {there} positives",
+        flush=True,
+    )
+    return found / there
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    with ExitStack() as stack:
+        up = Up(stack, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        print(f"mean: {np.mean([run(up, seed) for seed in parser.parse_args().seeds]):.0%}")

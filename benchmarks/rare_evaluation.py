@@ -1,0 +1,71 @@
+"""How far validation can be trusted at 2% prevalence, on simulated scores whose true AUC is known.
+
+python -m benchmarks.rare_evaluation
+"""
+
+from collections import Counter
+
+import numpy as np
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+
+from radloop_worker.learning import evidence
+from radloop_worker.learning.evaluation import Evaluator
+
+PREVALENCE, RUNS = 0.02, 400
+rng = np.random.default_rng(0)
+
+
+def cohort(size, *aucs, alike=0.8):
+    """Labels, and a binormal score for each model. `alike` is the correlation between their errors."""
+    labels, shared = (rng.random((size, 1)) < PREVALENCE).astype(np.int8), rng.normal(size=(size, 1))
+    errors = [alike**0.5 * shared + (1 - alike) ** 0.5 * rng.normal(size=(size, 1)) for _ in aucs]
+    return labels, *(
+        (2**0.5 * norm.ppf(auc) * labels + error).astype(np.float32)
+        for auc, error in zip(aucs, errors, strict=True)
+    )
+
+
+def oversampling(reads):
+    """A frozen model (AUC 0.85) weights the draw from 20,000 images; a later one (0.90) is measured."""
+    rows = {"uniform": [], "oversampled, weighted": [], "oversampled, unweighted": []}
+    for run in range(RUNS):
+        labels, frozen, later = cohort(20_000, 0.85, 0.90)
+        truth = roc_auc_score(labels[:, 0], later[:, 0])
+        raised = np.where(frozen[:, 0] > evidence.suspicion_cutoff(frozen[:, 0]), evidence.OVERSAMPLING, 1)
+        draws = rng.random(len(labels))
+        for name, results in rows.items():
+            weights = np.ones(len(labels)) if name == "uniform" else raised
+            order = np.argsort(draws / weights)
+            drawn, reach = order[:reads], (draws / weights)[order[reads]]
+            chances = np.minimum(weights[drawn] * reach, 1).astype(np.float32)
+            undone = None if "unweighted" in name else evidence.undo_oversampling(chances)
+            if auc := Evaluator(labels[drawn], drawn, seed=run, weights=undone).macro_auc(later[drawn]):
+                results.append((labels[drawn].sum(), auc.value - truth, auc.low <= truth <= auc.high))
+    for name, results in rows.items():
+        positives, errors, covered = np.array(results, float).T
+        print(
+            f"| {reads} | {name} | {positives.mean():.0f} | {errors.mean():+.3f} | {errors.std():.3f} | {covered.mean():.0%} |"
+        )
+
+
+def decisions(reads, gain):
+    """A new version whose true AUC differs from 0.85 by `gain`."""
+    counts = Counter()
+    for run in range(RUNS):
+        labels, old, new = cohort(reads, 0.85, 0.85 + gain, alike=0.95)
+        judge = Evaluator(labels, np.arange(reads), seed=run)
+        comparison = judge.compare(new, old)
+        counts.update([comparison.outcome, *["paused"] * evidence.is_plateau(comparison, judge)])
+    shares = (f"{counts[name] / RUNS:.1%}" for name in ("too_few_positives", "better", "worse", "paused"))
+    print(f"| {reads} | {gain:+.2f} |", " | ".join(shares), "|")
+
+
+if __name__ == "__main__":
+    print("| Reads | Draw | Positives | Bias | Spread | Covered |")
+    for reads in (400, 1500):
+        oversampling(reads)
+    print("| Reads | True change | Too few positives | Better | Worse | Paused |")
+    for reads in (400, 1500):
+        for gain in (-0.05, 0, 0.02):
+            decisions(reads, gain)

@@ -1,0 +1,90 @@
+"""Short jobs that a request waits for: predict, compare two versions, report on the test split, export."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load
+
+from radloop.jobs.attempt import Attempt
+from radloop.models.orm import ModelVersion
+from radloop.models.registry import get_version
+from radloop.patients.schemas import Split
+from radloop.projects.orm import Project
+from radloop_worker.jobs.encoding import open_encoder
+from radloop_worker.jobs.model_files import load_head
+from radloop_worker.jobs.workspace import Snapshot, Workspace
+from radloop_worker.learning.arrays import Floats
+from radloop_worker.learning.onnx_export import to_onnx
+
+
+def run_prediction(attempt: Attempt) -> None:
+    backend, (_, model) = attempt.backend, _subject(attempt)
+    previews = load(backend.objects.get(attempt.job.params["object"]))
+    vectors = open_encoder(backend, model.encoder).embed(
+        [png.tobytes() for png in previews.values()], urgent=True
+    )
+    scores = load_head(backend.objects, model.sha256).predict(vectors)
+    named = [dict(zip(model.findings, row, strict=True)) for row in scores.probabilities.tolist()]
+    _answer(
+        attempt,
+        {name: {"probabilities": named[at]} | scores.uncertainty_of(at) for at, name in enumerate(previews)},
+    )
+
+
+def run_comparison(attempt: Attempt) -> None:
+    (project, model), (_, other) = _subject(attempt), _subject(attempt, "against")
+    snapshot = Snapshot(attempt, project)
+    ours, theirs = _scores(snapshot, model), _scores(snapshot, other)
+    comparison = asdict(snapshot.judge.compare(ours[0], theirs[0]))
+    _answer(
+        attempt, comparison | {"metrics": snapshot.metrics(*ours), "other_metrics": snapshot.metrics(*theirs)}
+    )
+
+
+def run_final_report(attempt: Attempt) -> None:
+    """The only place where the test split's labels are read."""
+    project, model = _subject(attempt)
+    snapshot = Snapshot(attempt, project, held_out=Split.TEST)
+    scores, views = (
+        _scores(snapshot, model),
+        np.array([view or "not stated" for view in snapshot.held_out.views]),
+    )
+    by_view = {
+        str(view): snapshot.metrics(*scores, np.flatnonzero(views == view)) for view in np.unique(views)
+    }
+    _answer(attempt, {"metrics": snapshot.metrics(*scores), "by_view": by_view})
+
+
+def run_onnx_export(attempt: Attempt) -> None:
+    backend, (project, model) = attempt.backend, _subject(attempt)
+    names = {finding.key: finding.name for finding in project.all_findings}
+    head = load_head(backend.objects, model.sha256)
+    about = {
+        "findings": [names[key] for key in model.findings],
+        "thresholds": head.thresholds.tolist(),
+        "encoder": model.encoder,
+    }
+    onnx = to_onnx(
+        open_encoder(backend, model.encoder).encoder,
+        head,
+        {key: json.dumps(value) for key, value in about.items()},
+    )
+    backend.objects.put(attempt.job.params["object"], onnx)
+    _answer(attempt, {})
+
+
+def _subject(attempt: Attempt, parameter: str = "version") -> tuple[Project, ModelVersion]:
+    job = attempt.job
+    with attempt.backend.database.read() as db:
+        return db.get_one(Project, job.project_id), get_version(db, job.project_id, job.params[parameter])
+
+
+def _scores(snapshot: Snapshot, model: ModelVersion) -> tuple[Floats, Floats]:
+    return Workspace(snapshot, open_encoder(snapshot.attempt.backend, model.encoder)).score_version(model)
+
+
+def _answer(attempt: Attempt, result: dict[str, Any]) -> None:
+    with attempt.backend.database.write() as db:
+        attempt.succeed(db, result)

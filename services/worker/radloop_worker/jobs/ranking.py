@@ -1,0 +1,59 @@
+"""Scoring every embedded image, and picking the next batch."""
+
+import numpy as np
+
+from radloop.embeddings.shards import by_shard
+from radloop.models.orm import ModelVersion
+from radloop.models.scores import UNCERTAINTY, save_scores
+from radloop.queue.batches import Pick
+from radloop.queue.schemas import PickReason
+from radloop_worker.jobs.model_files import load_head
+from radloop_worker.jobs.workspace import Workspace
+from radloop_worker.learning.arrays import Ids
+from radloop_worker.learning.head import Scores
+from radloop_worker.learning.strategies import STRATEGIES, choose
+from radloop_worker.learning.strategies.batch import Pool
+from radloop_worker.learning.strategies.mixing import with_random_share
+
+# A strategy chooses among a fair sample of a large pool, and the most uncertain and most hinted of the rest.
+_SAMPLED, _SHORTLISTED = 15_000, 2_500
+
+
+def rank(
+    workspace: Workspace, model: ModelVersion | None, count: int, seed: list[int]
+) -> tuple[list[Pick], str | None]:
+    """The picks, and the key of the stored scores. Without a model, a strategy has the vectors alone to go by."""
+    images, objects = workspace.embedded, workspace.backend.objects
+    head = scores = key = None
+    if model:
+        head, scores = load_head(objects, model.sha256), Scores.empty(len(images.places), len(model.findings))
+        for indices, vectors in by_shard(objects, workspace.encoder.space, images.places):
+            scores[indices] = head.predict(vectors)
+        columns = dict(zip(model.findings, scores.probabilities.T, strict=True))
+        key = save_scores(objects, images.image_ids, columns | {UNCERTAINTY: scores.informativeness.mean(1)})
+    sample, rest = np.split(images.pool, [max(_SAMPLED, count)])
+    merits = [images.hints, *([scores.informativeness.sum(1)] if scores else [])]
+    rows: Ids = np.concatenate(
+        [sample, np.unique([rest[np.argsort(-merit[rest])[:_SHORTLISTED]] for merit in merits])]
+    )
+    known = workspace.examples
+    pool = Pool(
+        vectors=workspace.vectors_at(rows),
+        patients=images.patients[rows],
+        hints=images.hints[rows],
+        uniform=len(sample),
+        labelled=known.vectors,
+        labels=known.labels,
+        head=head,
+        scores=scores[rows] if scores else None,
+    )
+    name = workspace.project.settings.strategy
+    strategy = STRATEGIES[name] if name == "auto" else with_random_share(STRATEGIES[name])
+    return [
+        Pick(
+            images.image_ids[rows[index]],
+            PickReason(reason),
+            scores=pool.scores.uncertainty_of(index) if pool.scores else None,
+        )
+        for index, reason in choose(strategy, pool, count, np.random.default_rng(seed)).items()
+    ], key

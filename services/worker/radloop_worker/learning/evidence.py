@@ -1,0 +1,122 @@
+"""What the labels so far say: whether selection helps, whether to stop, and which labels look wrong."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Labels, Vectors
+from radloop_worker.learning.evaluation import MIN_TO_DECIDE, Comparison, Estimate, Evaluator, decide
+from radloop_worker.learning.fit import Examples, Fit, fit_head
+from radloop_worker.learning.head import Head
+
+Mask = NDArray[np.bool_]
+
+_LEAST_RANDOM_READS, _MOST_COMPARED, _REPEATS = 40, 500, 5
+
+# The paper stops on a gain below 0.001 over three rounds. That is far below the noise of a validation
+# set, so the rounds must also add half as many labels again, and the interval must rule out a gain of 0.01.
+PLATEAU_GAIN, PLATEAU_BOUND, PLATEAU_ROUNDS, PLATEAU_GROWTH, PLATEAU_LABELS = 0.001, 0.01, 3, 1.5, 500
+
+_RARE_BELOW, _SUSPICIOUS_SHARE, OVERSAMPLING = 0.1, 0.1, 5.0
+_SURE_ENOUGH = 0.75  # of trust: a held-out AUC of 0.85
+
+
+@dataclass(frozen=True)
+class Gain:
+    outcome: Literal["too_early", "better", "worse", "no_clear_difference"]
+    random_reads: int
+    selected_reads: int
+    # In macro AUC, between heads fitted to equally many selected and random reads.
+    difference: Estimate | None = None
+    # Findings marked present, for each read.
+    positives_when_random: float | None = None
+    positives_when_selected: float | None = None
+
+
+def selection_gain(
+    examples: Examples, random: Mask, selected: Mask, validation: Vectors, judge: Evaluator, seed: int
+) -> Gain:
+    """The interval pools several draws of the training images, so it covers their luck as well as validation's."""
+    groups = [np.flatnonzero(each & examples.unseen) for each in (selected, random)]
+    counts = {"selected_reads": len(groups[0]), "random_reads": len(groups[1])}
+    if min(counts.values()) < _LEAST_RANDOM_READS:
+        return Gain("too_early", **counts, difference=None)
+    present = (examples.labels == PRESENT).sum(1)
+    yields = (None, None) if examples.multiclass else tuple(float(present[rows].mean()) for rows in groups)
+    rng, size = np.random.default_rng(seed), min(int(0.8 * min(counts.values())), _MOST_COMPARED)
+    vectors, differences = torch.tensor(validation).float(), []
+    for _ in range(_REPEATS if judge.can_decide.any() else 0):
+        heads = (
+            fit_head(examples[rng.choice(rows, size, replace=False)], validation[:0], seed).head
+            for rows in groups
+        )
+        ours, theirs = (judge.aucs(head.probabilities(vectors).numpy(), MIN_TO_DECIDE) for head in heads)
+        differences.append(np.mean([ours[j] - theirs[j] for j in ours], 0))
+    difference = None
+    if differences:
+        samples = np.array(differences)
+        difference = Estimate.of(np.append(samples[:, 0].mean(), samples[:, 1:]))
+    outcome: Literal["too_early", "better", "worse", "no_clear_difference"] = (
+        decide(difference) if difference else "too_early"
+    )
+    return Gain(outcome, len(groups[1]), len(groups[0]), difference, yields[1], yields[0])
+
+
+def plateau_reference(label_counts: list[int]) -> int | None:
+    """Which earlier version the newest is to be compared with, given each one's number of labels."""
+    if label_counts[-1] < PLATEAU_LABELS:
+        return None
+    earlier = [
+        at
+        for at, count in enumerate(label_counts[:-PLATEAU_ROUNDS])
+        if count * PLATEAU_GROWTH <= label_counts[-1]
+    ]
+    return earlier[-1] if earlier else None
+
+
+def is_plateau(comparison: Comparison, judge: Evaluator) -> bool:
+    """Never while a finding has too few positives to tell: it may be the one that is still learning."""
+    gain = comparison.difference
+    return bool(gain and judge.can_decide.all() and gain.value < PLATEAU_GAIN and gain.high < PLATEAU_BOUND)
+
+
+def likely_errors(fit: Fit, labels: Labels) -> list[tuple[int, int]]:
+    """Images and findings, worst first, whose held-out score lies beyond the middle of the other answer's."""
+    doubts: dict[int, tuple[float, int]] = {}
+    for finding in np.flatnonzero(fit.head.trust >= _SURE_ENOUGH):
+        scores = fit.held_out[:, finding]
+        present, absent = ((labels[:, finding] == code) & ~np.isnan(scores) for code in (PRESENT, ABSENT))
+        if min(present.sum(), absent.sum()) < MIN_TO_DECIDE:
+            continue
+        low, high = np.median(scores[absent]), np.median(scores[present])
+        beyond = np.select([present, absent], [low - scores, scores - high], -1) / max(high - low, 1e-6)
+        for image in np.flatnonzero(beyond > -0.1):
+            doubts[int(image)] = max(doubts.get(int(image), (-1, 0)), (float(beyond[image]), int(finding)))
+    return [(image, doubts[image][1]) for image in sorted(doubts, key=doubts.__getitem__, reverse=True)]
+
+
+def rare_and_known(head: Head, labels: Labels) -> list[int]:
+    """The findings for which evaluation images are worth oversampling."""
+    enough = (labels == PRESENT).sum(0) >= MIN_TO_DECIDE
+    return [int(j) for j in np.flatnonzero((head.thresholds < _RARE_BELOW) & (head.trust > 0.25) & enough)]
+
+
+def suspicion(probabilities: Floats, head: Head, findings: list[int]) -> Floats:
+    relative: Floats = (probabilities[:, findings] / head.thresholds[findings]).max(1)
+    return relative
+
+
+def suspicion_cutoff(pool_suspicion: Floats) -> float:
+    """Images above it are drawn for evaluation `OVERSAMPLING` times as readily."""
+    return float(np.quantile(pool_suspicion, 1 - _SUSPICIOUS_SHARE))
+
+
+def undo_oversampling(chances: Floats) -> Floats:
+    """Weights from each image's chance of having been drawn. NaN marks one that a table labelled, which weighs 1."""
+    weights, drawn = np.ones(len(chances), np.float32), ~np.isnan(chances)
+    if drawn.any():
+        weights[drawn] = (1 / chances[drawn]) / (1 / chances[drawn]).mean()
+    return weights

@@ -1,0 +1,65 @@
+"""Replaying a labelled set as if it were being read: pick, reveal, refit, and score on other patients."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from radloop_worker.learning.arrays import Floats, Ids, Vectors
+from radloop_worker.learning.fit import Examples, Fit
+from radloop_worker.learning.head import Head
+from radloop_worker.learning.strategies import STRATEGIES, choose
+from radloop_worker.learning.strategies.batch import Pool
+
+Fitter = Callable[[Examples, Vectors, int], Fit]
+BACKGROUND_IMAGES = 1000
+
+
+@dataclass(frozen=True)
+class Stage:
+    read: Ids  # indices into the pool
+    head: Head
+
+
+def replay(
+    pool: Examples,
+    hints: Floats,
+    strategy: str,
+    budgets: Sequence[int],
+    *,
+    fit: Fitter,
+    step: Callable[[int], int],
+    seed: int,
+) -> Iterator[Stage]:
+    """A stage for each budget, rising. `pool` is in random order; `step` gives the reads until the next refit.
+
+    A label is seen by nothing until its image has been picked.
+    """
+    rng, read = np.random.default_rng(seed), np.zeros(0, np.int64)
+    head = None
+    for budget in budgets:
+        while len(read) < budget:
+            rest = np.setdiff1d(np.arange(len(pool)), read)
+            count = budget - len(read)
+            if count < len(rest):
+                # Random picks owe nothing to the model, so they are made in one go.
+                count = count if strategy == "random" else min(count, step(len(read)))
+                vectors, known = pool.vectors[rest], pool[read]
+                scores = head.predict(vectors) if head else None
+                choices = Pool(
+                    vectors,
+                    pool.patients[rest],
+                    hints[rest],
+                    len(rest),
+                    known.vectors,
+                    known.labels,
+                    head,
+                    scores,
+                )
+                rest = rest[list(choose(STRATEGIES[strategy], choices, count, rng))]
+            read = np.concatenate([read, rest])
+            head = fit(
+                pool[read], pool.vectors[np.setdiff1d(np.arange(len(pool)), read)[:BACKGROUND_IMAGES]], seed
+            ).head
+        if head:
+            yield Stage(read, head)

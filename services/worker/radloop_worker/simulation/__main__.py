@@ -1,0 +1,124 @@
+"""Run by `radloop simulate`, which passes its options as JSON: the command itself never imports torch."""
+
+import json
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from radloop.errors import Invalid, RadloopError
+from radloop.settings import Settings
+from radloop_worker.learning import paper_model
+from radloop_worker.learning.arrays import Ids
+from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, default_pixels
+from radloop_worker.learning.device import choose_device
+from radloop_worker.learning.errors import LearningError
+from radloop_worker.learning.strategies import STRATEGIES
+from radloop_worker.simulation.dataset import Dataset, load_dataset
+from radloop_worker.simulation.features import cached_features
+from radloop_worker.simulation.plot import save_plot
+from radloop_worker.simulation.study import Splitter, run_study, split_by_patient
+
+_messages = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+
+class Options(BaseModel):
+    images: Path
+    labels: Path
+    test: Path | None
+    test_labels: Path | None
+    model: str
+    encoder: str | None
+    pixels: int | None
+    strategies: list[str]
+    budgets: list[float]
+    seeds: int
+    json_file: Path | None
+    plot: Path | None
+
+
+def simulate(options: Options) -> dict[str, Any]:
+    if unknown := set(options.strategies) - STRATEGIES.keys():
+        raise Invalid(f"There is no strategy {unknown.pop()!r}. There are: {', '.join(STRATEGIES)}.")
+    dataset, split = _load(options)
+    device, paper = choose_device(Settings().device), options.model == "paper"
+    name = options.encoder or (paper_model.NETWORK if paper else DEFAULT_NETWORK)
+    pixels = options.pixels or (paper_model.PIXELS if paper else default_pixels(device))
+    backbone = Backbone(Path(name) if Path(name).is_dir() else name, pixels).to(device)
+    with Progress(console=_messages) as progress:
+        bar = progress.add_task("Embedding", total=len(dataset))
+        features = cached_features(
+            backbone, dataset.previews, averaged=paper, advance=partial(progress.advance, bar)
+        )
+        bar = progress.add_task(
+            "Replaying", total=options.seeds * len(options.strategies) * len(set(options.budgets))
+        )
+        plan: dict[str, Any] = {
+            "strategies": options.strategies,
+            "budgets": options.budgets,
+            "seeds": range(options.seeds),
+        }
+        return run_study(
+            dataset, features, split, paper=paper, advance=partial(progress.advance, bar), **plan
+        )
+
+
+def _load(options: Options) -> tuple[Dataset, Splitter]:
+    pool = load_dataset(options.images, options.labels, _messages.print)
+    if not options.test or not options.test_labels:
+        return pool, partial(split_by_patient, pool)
+    test = load_dataset(options.test, options.test_labels, _messages.print, like=pool)
+    previews = set(pool.previews)
+    apart = ~np.isin(test.patients, pool.patients) & [preview not in previews for preview in test.previews]
+    if not apart.any():
+        raise Invalid("Every test image shares its patient id or its pixels with the pool.")
+    if not apart.all():
+        _messages.print(
+            f"{(~apart).sum():,} test images are left out: their patient, or the image itself, is in the pool."
+        )
+    test = test.subset(np.flatnonzero(apart))
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(pool, name), getattr(test, name)])
+        for name in ("labels", "patients", "hints")
+    }
+
+    def split(rng: np.random.Generator) -> tuple[Ids, Ids]:
+        return rng.permutation(len(pool)), len(pool) + np.arange(len(test))
+
+    return replace(pool, previews=pool.previews + test.previews, **arrays), split
+
+
+def _show(result: dict[str, Any]) -> None:
+    table = Table(
+        "Strategy", "Labels", "Macro AUC (95%)", "Against random", "Positives", box=None, pad_edge=False
+    )
+    for name, points in result["curves"].items():
+        for p in points:
+            gain = f"{p['gain']:+.3f} ± {p['gain_high'] - p['gain']:.3f}" if "gain" in p else ""
+            auc = f"{p['auc']:.3f} ({p['auc_low']:.3f}-{p['auc_high']:.3f})"
+            table.add_row(
+                name, f"{p['labels']:,} ({100 * p['share']:g}%)", auc, gain, f"{p['positives_found']:.0%}"
+            )
+    Console().print(table, f"With all {result['pool']:,} labels: {result['full_auc']:.3f}", highlight=False)
+
+
+if __name__ == "__main__":
+    try:
+        options = Options.model_validate_json(sys.argv[1])
+        result = simulate(options)
+        _show(result)
+        if options.json_file:
+            options.json_file.write_text(json.dumps(result, indent=1))
+        if options.plot:
+            save_plot(result, options.plot)
+    except (RadloopError, LearningError, OSError) as error:
+        sys.exit(f"radloop: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

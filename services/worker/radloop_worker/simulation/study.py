@@ -1,0 +1,147 @@
+"""Paired replays: within a seed, every strategy meets the same pool, in the same order, and the same test patients."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import stats
+
+from radloop.cycles.pace import reads_between_cycles
+from radloop.errors import Invalid
+from radloop.labels.table import NOTHING_FOUND
+from radloop.projects.schemas import ProjectSettings, fold_finding
+from radloop_worker.learning.arrays import PRESENT, Ids
+from radloop_worker.learning.evaluation import Estimate, Evaluator
+from radloop_worker.learning.fit import Examples, fit_head
+from radloop_worker.learning.paper_model import fit_paper_head
+from radloop_worker.learning.projection import SAMPLE, Projection
+from radloop_worker.learning.replay import Stage, replay
+from radloop_worker.simulation.dataset import Dataset
+
+Splitter = Callable[[np.random.Generator], tuple[Ids, Ids]]  # the pool in random order, and the test images
+_TEST_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class _Point:
+    labels: int
+    auc: Estimate
+    positives_found: float
+
+
+def split_by_patient(dataset: Dataset, rng: np.random.Generator) -> tuple[Ids, Ids]:
+    names = np.unique(dataset.patients)
+    test = np.isin(dataset.patients, rng.permutation(names)[: max(round(_TEST_SHARE * len(names)), 1)])
+    return rng.permutation(np.flatnonzero(~test)), np.flatnonzero(test)
+
+
+def run_study(
+    dataset: Dataset,
+    features: NDArray[np.float16],
+    split: Splitter,
+    *,
+    paper: bool,
+    strategies: Sequence[str],
+    budgets: Sequence[float],
+    seeds: Sequence[int],
+    advance: Callable[[int], None] = lambda _: None,
+) -> dict[str, Any]:
+    """The JSON of `radloop simulate`. `advance` is called once for each strategy and budget of each seed."""
+    patients, budgets = np.unique(dataset.patients, return_inverse=True)[1], sorted(set(budgets))
+    batch_size = ProjectSettings().batch_size
+    runs: dict[str, list[list[_Point]]] = {name: [] for name in strategies}
+    full, pool_sizes = [], []
+    for seed in seeds:
+        rows, test = split(np.random.default_rng(seed))
+        if not len(rows):
+            raise Invalid("There are too few patients to keep some for testing.")
+        vectors = features if paper else Projection.fit(features[rows[:SAMPLE]]).project(features)
+        pool = Examples(
+            vectors[rows],
+            dataset.labels[rows],
+            patients[rows],
+            np.ones(len(rows), np.bool_),
+            dataset.multiclass,
+        )
+        judge = _Judge(
+            dataset,
+            pool,
+            torch.tensor(vectors[test]).float(),
+            Evaluator(dataset.labels[test], patients[test], seed=seed, resamples=200),
+        )
+        options: dict[str, Any] = {
+            "fit": fit_paper_head if paper else fit_head,
+            "seed": seed,
+            "step": lambda read: reads_between_cycles(read, batch_size),
+        }
+        full += [
+            judge.score(stage).auc.value
+            for stage in replay(pool, dataset.hints[rows], "random", [len(rows)], **options)
+        ]
+        pool_sizes.append(len(rows))
+        for name in strategies:
+            runs[name].append([])
+            for stage in replay(
+                pool,
+                dataset.hints[rows],
+                name,
+                [max(round(share * len(rows)), 1) for share in budgets],
+                **options,
+            ):
+                runs[name][-1].append(judge.score(stage))
+                advance(1)
+    return {
+        "pool": round(np.mean(pool_sizes)),
+        "full_auc": float(np.mean(full)),
+        "findings": dataset.findings,
+        "seeds": len(seeds),
+        "curves": {
+            name: [_summary(share, at, runs[name], runs.get("random")) for at, share in enumerate(budgets)]
+            for name in strategies
+        },
+    }
+
+
+@dataclass(frozen=True)
+class _Judge:
+    dataset: Dataset
+    pool: Examples
+    test_vectors: torch.Tensor
+    evaluator: Evaluator
+
+    def score(self, stage: Stage) -> _Point:
+        aucs = self.evaluator.aucs(stage.head.probabilities(self.test_vectors).numpy(), least=1)
+        if not aucs:
+            raise Invalid("The test patients do not include both a case and a non-case of any finding.")
+        present = self.pool.labels == PRESENT
+        if self.dataset.multiclass:  # every class but the normal one, or else the commonest
+            normal = [
+                at for at, name in enumerate(self.dataset.findings) if fold_finding(name) in NOTHING_FOUND
+            ]
+            present = np.delete(present, normal or present.sum(0).argmax(), 1)
+        found = present[stage.read].sum() / max(present.sum(), 1)
+        return _Point(len(stage.read), Estimate.of(np.mean(list(aucs.values()), 0)), float(found))
+
+
+def _summary(
+    share: float, at: int, runs: list[list[_Point]], baseline: list[list[_Point]] | None
+) -> dict[str, Any]:
+    """Intervals are 95% ones for the mean over seeds. With one seed, they are a bootstrap over test patients."""
+    points = [run[at] for run in runs]
+    aucs = np.array([point.auc.value for point in points])
+    auc = _mean(aucs) if len(points) > 1 else points[0].auc
+    summary = {"share": share, "labels": round(np.mean([point.labels for point in points]))}
+    summary |= {"auc": auc.value, "auc_low": max(auc.low, 0), "auc_high": min(auc.high, 1)}
+    summary["positives_found"] = float(np.mean([point.positives_found for point in points]))
+    if baseline and baseline is not runs and len(points) > 1:
+        gain = _mean(aucs - [run[at].auc.value for run in baseline])
+        summary |= {"gain": gain.value, "gain_low": gain.low, "gain_high": gain.high}
+    return summary
+
+
+def _mean(values: NDArray[np.float64]) -> Estimate:
+    mean, margin = float(values.mean()), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    return Estimate(mean, mean - margin, mean + margin)

@@ -1,0 +1,67 @@
+"""A model card, in Markdown."""
+
+import re
+
+from radloop.models.orm import ModelVersion
+from radloop.models.registry import named_metrics
+from radloop.models.schemas import Estimate
+from radloop.projects.orm import Project
+
+
+def model_card(project: Project, model: ModelVersion) -> str:
+    metrics, encoder = named_metrics(project, model.metrics), model.encoder
+    names = {finding.key: _plain(finding.name) for finding in project.all_findings}
+    rows = [
+        f"| {_plain(name)} | {f.positives} | {f.negatives} | "
+        + " | ".join(map(_figure, (f.auc, f.average_precision, f.sensitivity, f.specificity)))
+        + " |"
+        for name, f in metrics.findings.items()
+    ]
+    side = encoder["pixels"]
+    return "\n".join(
+        [
+            f"# {_plain(project.name)}, model version {model.version}",
+            "",
+            "For research. It is not a diagnostic device, and has not been tested at another site.",
+            "",
+            "## Model",
+            "",
+            f"- Stored on {model.created_at:%Y-%m-%d}, from {model.training_labels:,} training labels, with seed {model.seed}.",
+            f"- Encoder: `{encoder['name']}`, {'fine-tuned' if encoder['fine_tuned'] else 'frozen'}. Its licence applies.",
+            f"- Outputs, in order ({project.task}): {', '.join(names[key] for key in model.findings)}.",
+            f"- SHA-256 of the safetensors file: `{model.sha256}`.",
+            "",
+            "## Use",
+            "",
+            f"{encoder['preprocessing']} The ONNX input `image` is float32 of shape (batch, 1, {side}, {side}),",
+            "from 0 to 255, with bone bright. Shrink by area averaging. The output `probabilities` is (batch, findings).",
+            "The ONNX metadata has each finding's threshold.",
+            "",
+            "## Validation",
+            "",
+            f"On {metrics.images:,} images of {metrics.patients:,} patients when it was stored, with 95% intervals from a",
+            f"bootstrap over patients. Macro AUC: {_figure(metrics.macro_auc)}. Validation also chose between versions,",
+            "so quote the project's final report instead.",
+            "",
+            "| Finding | Present | Absent | AUC | Average precision | Sensitivity | Specificity |",
+            "|---|---|---|---|---|---|---|",
+            *rows,
+            "",
+            "## Privacy",
+            "",
+            "The head keeps the feature vectors of up to 2,048 training images. Treat the model as patient data.",
+            "",
+        ]
+    )
+
+
+def _figure(estimate: Estimate | None) -> str:
+    return (
+        f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
+        if estimate
+        else "too few patients"
+    )
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|#&!])", r"\\\1", text)

@@ -1,0 +1,76 @@
+"""Drawing evaluation images, each with a known chance.
+
+Every image keeps one uniform random number, `draw`. Images are taken in order of draw / weight
+(priority sampling; Duffield, Lund and Thorup, 2007), so once the order has reached r, an image's
+chance of having been taken is min(1, weight * r). Weights are 1 until a frozen model raises some.
+"""
+
+from collections.abc import Mapping
+from uuid import UUID
+
+from sqlalchemy import Select, case, exists, func, select, update
+from sqlalchemy.orm import Session
+
+from radloop.database.engine import chunks
+from radloop.embeddings.orm import Embedding
+from radloop.images.orm import Image, in_play
+from radloop.labels.orm import Label
+from radloop.patients.orm import Patient
+from radloop.patients.schemas import Split
+from radloop.projects.orm import Project
+from radloop.queue.orm import Lease, Task
+from radloop.queue.schemas import PickReason
+
+EVALUATION_SPLITS = (Split.VALIDATION, Split.TEST)
+_WEIGHT = func.coalesce(Image.draw_weight, 1.0)
+_PRIORITY = Image.draw / _WEIGHT
+_MOST_WEIGHTED_PER_CYCLE = 20_000
+
+
+def draw(db: Session, project: Project, images: Select[UUID], count: int) -> list[tuple[UUID, float]]:
+    """Up to `count` of these images, each with its chance."""
+    order = _PRIORITY if project.oversampling else Image.draw  # the same, but only the second has an index
+    rows = db.execute(images.add_columns(_WEIGHT, _PRIORITY).order_by(order).limit(count + 1)).all()
+    reach = rows[count][2] if len(rows) > count else 1.0
+    return [(image_id, min(1.0, weight * reach)) for image_id, weight, _ in rows[:count]]
+
+
+def record_chances(db: Session, project: Project) -> None:
+    """An image drawn early could have been drawn since, so its chance rises as the order is worked through."""
+    for split in EVALUATION_SPLITS:
+        untouched = (~exists().where(Label.image_id == Image.id), ~exists().where(Lease.image_id == Image.id))
+        reach = db.scalar(
+            select(func.min(_PRIORITY))
+            .select_from(Image)
+            .join(Patient)
+            .where(in_play(project), Patient.split == split, *untouched)
+        )
+        scaled = _WEIGHT * (1.0 if reach is None else reach)
+        chance = (
+            select(case((scaled > 1, 1.0), else_=scaled))
+            .select_from(Image)
+            .join(Patient)
+            .where(Image.id == Task.image_id, Patient.split == split)
+            .scalar_subquery()
+        )
+        drawn = update(Task).where(
+            Task.project_id == project.id, Task.reason == PickReason.EVALUATION, Task.probability < chance
+        )
+        db.execute(drawn.values(probability=chance), execution_options={"synchronize_session": False})
+
+
+def unweighted_images(db: Session, project: Project, space: str) -> list[UUID]:
+    """Read ones too: their chances must follow the same weights as the rest."""
+    embedded = exists().where(Embedding.image_id == Image.id, Embedding.space == space)
+    images = (
+        select(Image.id).join(Patient).where(in_play(project), Patient.split.in_(EVALUATION_SPLITS), embedded)
+    )
+    return list(db.scalars(images.where(Image.draw_weight.is_(None)).limit(_MOST_WEIGHTED_PER_CYCLE)))
+
+
+def set_weights(db: Session, project: Project, weights: Mapping[UUID, float]) -> None:
+    if weights:
+        record_chances(db, project)  # as they stood under the old weights
+    for weight in set(weights.values()):
+        for image_ids in chunks(image_id for image_id, each in weights.items() if each == weight):
+            db.execute(update(Image).where(Image.id.in_(image_ids)).values(draw_weight=weight))

@@ -1,0 +1,214 @@
+"""The registry, fine-tuning, and what a project reports about its own learning."""
+
+import io
+import json
+from collections import Counter
+from uuid import UUID
+
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+from sqlalchemy import select
+
+from radloop.images.orm import Image
+from radloop.patients.orm import Patient
+from radloop.queue.orm import Task
+from radloop_worker.jobs.encoding import open_encoder
+from radloop_worker.learning import evidence
+from radloop_worker.learning.evaluation import Comparison, Estimate, Evaluator
+from tests.service.test_cycles import add_films, film, label
+from tests.service.test_jobs import claim, fall_silent, trigger
+from tests.support.files import pixels_of
+from tests.support.site import drain, refused
+
+
+@pytest.fixture
+def site(embedded_site):
+    return embedded_site
+
+
+def answering(truth):
+    return lambda task: {"Mass": "present" if truth[task.image_id] else "absent"}
+
+
+@pytest.fixture(scope="module")
+def versions(embedded_site):
+    """Versions 1 and 2 are good, and 3 was fitted to reversed labels."""
+    site, project = embedded_site, embedded_site.project(findings=["Mass"])
+    truth = add_films(site, project, 260)
+    for numbers in (range(200), range(200, 260)):
+        label(site, project, numbers)
+        site.cycle(project)
+    training = [key for key, row in site.labels(project).items() if row["split"] == "train"]
+    for wrong in (True, False):
+        site.add_table(
+            project, "image_id,Mass", *(f"{key},{int(truth[UUID(key)] != wrong)}" for key in training)
+        )
+        if wrong:
+            site.cycle(project)
+    return project
+
+
+def test_compare_roll_back_and_let_go(site, versions):
+    project, admin = versions, site.admin
+    assert site.asking(admin.compare, project, 3).outcome == "worse"
+    with refused(409, "clearly worse"):
+        site.asking(admin.pin, project, 3)
+    site.asking(admin.pin, project, 1)
+    assert (site.cycle(project).model_version, site.cycle(project).model_version) == (4, None)
+    assert [model.version for model in admin.models(project) if model.pinned] == [1]
+    admin.pin(project, None)
+    assert site.cycle(project).serving_version == 5
+
+
+def test_the_onnx_file_gives_the_servers_answers(site, versions):
+    project, onnx, card = versions, io.BytesIO(), io.BytesIO()
+    version, films = site.admin.status(project).serving_model, [film(True), film(False), film(True)]
+    site.asking(site.admin.download_model, project, version, "onnx", onnx)
+    site.admin.download_model(project, version, "card", card)
+    assert "(batch, 1, 112, 112)" in card.getvalue().decode()
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(onnx.getvalue())
+    batch = np.stack(
+        [cv2.resize(pixels_of(each), (112, 112), interpolation=cv2.INTER_CUBIC) for each in films]
+    )
+    [outside] = session.run(["probabilities"], {"image": batch[:, None].astype(np.float32)})
+    served = [
+        each.probabilities["Mass"] for each in site.predict(project, [("a.png", each) for each in films])
+    ]
+    assert outside[:, 0] == pytest.approx(served, abs=0.02)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["findings"]) == ["Mass"]
+    assert site.objects("temporary") == set()
+
+
+def test_the_final_report_is_on_the_test_split_and_every_look_is_kept(site, versions):
+    project = versions
+    first, second = (site.asking(site.admin.final_report, project) for _ in range(2))
+    mass = first.metrics.findings["Mass"]
+    assert first.metrics.images == sum(row["split"] == "test" for row in site.labels(project).values())
+    assert mass.threshold == site.admin.models(project)[first.version - 1].metrics.findings["Mass"].threshold
+    assert (mass.ppv.value > 0.9, list(first.by_view), second.number) == (True, ["not stated"], 2)
+    assert [event.project_id for event in site.admin.audit_events(action="report.create", limit=2)] == [
+        project
+    ] * 2
+
+
+def test_picks_say_why_and_hints_steer_them_without_becoming_labels(site):
+    project = site.project(["Mass"])
+    images = list(add_films(site, project, 200))
+    result = site.add_table(
+        project, "file,hint", *(f"{n}.png,{'mass' if n % 4 == 1 else ''}" for n in range(200))
+    )
+    assert (result.hints_set, result.imported, site.labels(project)) == (50, 0, {})
+    site.cycle(project)
+    why = {
+        image.id: image.picked_as for image in site.admin.images(project, limit=200).images if image.picked_as
+    }
+    assert set(why.values()) == {"random", "hint", "unusual", "representative", "evaluation"}
+    assert {images.index(image) % 4 for image, reason in why.items() if reason == "hint"} == {1}
+
+
+def test_a_readers_slips_go_to_someone_else_blind(site):
+    project = site.project(["Mass"], batch_size=30)
+    truth, first = add_films(site, project, 120), site.user("reader", project)
+    slips = set(list(truth)[::8])
+    drain(first, project, answering({image: has != (image in slips) for image, has in truth.items()}))
+    site.cycle(project)
+    doubts = site.admin.doubts(project)
+    assert len(doubts) >= 2
+    assert {doubt.image_id for doubt in doubts} <= slips
+    assert first.next_task(project) is None
+    second = [task.image_id for task in drain(site.user("reader", project), project, answering(truth))]
+    assert second == [doubt.image_id for doubt in doubts[:3]]
+    assert set(site.admin.disputes(project).image_ids) == set(second)
+
+
+def test_a_plateau_pauses_cycles_until_someone_resumes(site, monkeypatch):
+    monkeypatch.setattr(evidence, "PLATEAU_LABELS", 100)
+    project = site.project(["Mass"], automatic_cycles=True)
+    add_films(site, project, 300)
+    for numbers in (range(140), range(140, 180), range(180, 220), range(220, 300)):
+        assert site.admin.status(project).paused_because is None
+        label(site, project, numbers)
+        site.cycle(project)
+    assert "95% interval" in site.admin.status(project).paused_because
+    assert trigger(site, project, days=2) is None
+    site.admin.resume_cycles(project)
+    assert trigger(site, project, days=2) == "timetable"
+    site.admin.change_settings(project, automatic_cycles=False)
+
+
+def test_evaluation_images_are_oversampled_for_a_rare_finding_and_their_chances_recorded(site):
+    project, rare = site.project(["Mass"], evaluation_share=0.8), set(range(0, 900, 14))
+    results = site.admin.upload_images(project, [(f"{n}.png", film(n in rare)) for n in range(900)])
+    truth = {result.image_id: n in rare for n, result in enumerate(results)}
+    site.add_table(project, "file,Mass", *(f"{n}.png,{int(n in rare)}" for n in range(300)))
+    while site.cycle(project).waiting:
+        pass
+    drain(site.admin, project, answering(truth), limit=50)
+    site.cycle(project)
+    drawn = site.query(
+        select(Task.image_id, Task.probability, Image.draw_weight, Patient.split)
+        .select_from(Task)
+        .join(Image)
+        .join(Patient)
+        .where(Task.project_id == project, Task.reason == "evaluation", Task.state == "done")
+    )
+    assert {weight for image, _, weight, _ in drawn if truth[image]} == {5}
+    for split in ("validation", "test"):
+        chances = {weight: chance for _, chance, weight, where in drawn if where == split}
+        assert chances.get(5, 1) > chances[1] or len(chances) == 1
+    assert Counter(weight for _, _, weight, _ in drawn)[5] >= 4
+
+
+def start_tuning(site):
+    project = site.project(["Mass"])
+    add_films(site, project, 130)
+    label(site, project, range(120))
+    site.cycle(project)
+    return project, site.admin.start_cycle(project, recipe="finetune", preset="smoke", network="resnet18").id
+
+
+def test_fine_tuning_resumes_and_is_not_adopted_without_evidence(site, monkeypatch):
+    from radloop_worker.jobs.finetune import run_finetune
+    from radloop_worker.learning.finetune import FineTuning
+
+    project, cycle = start_tuning(site)
+    steps, train = [], FineTuning._train_step
+
+    def step(self):
+        steps.append(self.step)
+        if len(steps) == 6:
+            fall_silent(site, cycle)
+            second.append(claim(site, cycle))
+        train(self)
+
+    second = []
+    monkeypatch.setattr(FineTuning, "_train_step", step)
+    site.run(cycle)
+    run_finetune(second[0])
+    result = site.admin.cycle(cycle).result
+    assert steps.count(0) == 1
+    assert steps.count(5) == 2
+    assert (result.fine_tuning.adopted, result.comparison.outcome) == (False, "too_few_positives")
+    assert site.objects("checkpoints") == set()
+    assert site.cycle(project).model_version is None
+
+
+def test_a_tuned_encoder_that_validation_prefers_takes_over(site, monkeypatch):
+    project, cycle = start_tuning(site)
+    with monkeypatch.context() as patch:
+        patch.setattr(Evaluator, "compare", lambda *_: Comparison("better", Estimate(0.1, 0.05, 0.15)))
+        site.run(cycle)
+    assert site.admin.status(project).serving_model == 1
+    assert site.cycle(project).serving_version == 2
+    encoder = site.admin.models(project)[1].encoder
+    assert (encoder["name"], encoder["fine_tuned"]) == ("resnet18.a1_in1k", True)
+    splits = {
+        site.labels(project)[str(image)]["split"]
+        for image in list(open_encoder(site.backend, encoder).tuned_on)[:30]
+    }
+    assert splits == {"train"}
+    mass, clear = site.predict(project, [("a.png", film(True)), ("b.png", film(False))])
+    assert mass.probabilities["Mass"] > 0.5 > clear.probabilities["Mass"]
