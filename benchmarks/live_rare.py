@@ -40,7 +40,7 @@ def run(up, seed):
         reads += 1
     found, there = (sum(ill[image] for image in images) for images in (read, training))
     print(
-        f"seed {seed}: {len(read)} of {len(training)} training images read ({reads} reads in all): {found} of {there} positives",
+        f"seed {seed}: {found} of {there} positives in {len(read)} training reads, {reads} in all",
         flush=True,
     )
     return found / there

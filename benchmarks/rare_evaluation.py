@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from radloop_worker.learning import evidence
 from radloop_worker.learning.evaluation import Evaluator
 
-PREVALENCE, RUNS = 0.02, 400
+PREVALENCE, THRESHOLD, RUNS = 0.02, 0.9, 400
 rng = np.random.default_rng(0)
 
 
@@ -31,7 +31,12 @@ def oversampling(reads):
     rows = {"uniform": [], "oversampled, weighted": [], "oversampled, unweighted": []}
     for run in range(RUNS):
         labels, frozen, later = cohort(20_000, 0.85, 0.90)
-        truth = roc_auc_score(labels[:, 0], later[:, 0])
+        called = later[:, 0] >= THRESHOLD
+        truths = (
+            roc_auc_score(labels[:, 0], later[:, 0]),
+            called[labels[:, 0] == 1].mean(),
+            labels[called].mean(),
+        )
         raised = np.where(frozen[:, 0] > evidence.suspicion_cutoff(frozen[:, 0]), evidence.OVERSAMPLING, 1)
         draws = rng.random(len(labels))
         for name, results in rows.items():
@@ -40,13 +45,23 @@ def oversampling(reads):
             drawn, reach = order[:reads], (draws / weights)[order[reads]]
             chances = np.minimum(weights[drawn] * reach, 1).astype(np.float32)
             undone = None if "unweighted" in name else evidence.undo_oversampling(chances)
-            if auc := Evaluator(labels[drawn], drawn, seed=run, weights=undone).macro_auc(later[drawn]):
-                results.append((labels[drawn].sum(), auc.value - truth, auc.low <= truth <= auc.high))
+            judge = Evaluator(labels[drawn], drawn, seed=run, weights=undone)
+            [found] = judge.evaluate(later[drawn], np.array([THRESHOLD])).findings
+            if found.auc:
+                pairs = zip((found.auc, found.sensitivity, found.ppv), truths, strict=True)
+                results.append(
+                    [
+                        (found.positives, each.value - truth, each.low <= truth <= each.high)
+                        for each, truth in pairs
+                    ]
+                )
     for name, results in rows.items():
-        positives, errors, covered = np.array(results, float).T
-        print(
-            f"| {reads} | {name} | {positives.mean():.0f} | {errors.mean():+.3f} | {errors.std():.3f} | {covered.mean():.0%} |"
-        )
+        measures = np.array(results, float).transpose(1, 2, 0)
+        cells = [
+            f"{errors.mean():+.3f} ± {errors.std():.3f}, {covered.mean():.0%}"
+            for _, errors, covered in measures
+        ]
+        print(f"| {reads:,} | {name} | {measures[0, 0].mean():.0f} |", " | ".join(cells), "|")
 
 
 def decisions(reads, gain):
@@ -62,7 +77,7 @@ def decisions(reads, gain):
 
 
 if __name__ == "__main__":
-    print("| Reads | Draw | Positives | Bias | Spread | Covered |")
+    print("| Reads | Draw | Positives | AUC | Sensitivity | PPV |  (bias ± spread, coverage)")
     for reads in (400, 1500):
         oversampling(reads)
     print("| Reads | True change | Too few positives | Better | Worse | Paused |")

@@ -1,9 +1,12 @@
 import os
+import random
+import zlib
 from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.files import reseed
 from tests.support.processes import Production, Up
 from tests.support.programs import Servers
 from tests.support.site import Site
@@ -21,6 +24,13 @@ settings.load_profile("seeded")
 # A developer's own settings must never point a test at real data.
 for _name in [name for name in os.environ if name.startswith("RADLOOP_") and name != "RADLOOP_SAMPLE_DATA"]:
     del os.environ[_name]
+
+
+def pytest_runtest_setup(item):
+    """A server in this process then splits patients and draws images the same way in every run."""
+    seed = zlib.crc32(item.name.encode())
+    random.seed(seed)
+    reseed(seed)
 
 
 @pytest.fixture(scope="session")

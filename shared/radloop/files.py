@@ -20,6 +20,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         with path.open("wb") as device:
             yield device
         return
+    path = path.resolve() if path.is_symlink() else path
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".partial-", delete=False) as partial:
         try:
             yield partial

@@ -27,7 +27,7 @@ def test_a_project_from_creation_to_export(site, visit, tmp_path):
     site.admin.add_member(project, "admin")
 
     folder = tmp_path / "films"
-    files = {f"{'mass' if n % 2 else 'normal'}/{n}.png": film(n % 2 == 1) for n in range(110)}
+    files = {f"{'mass' if n % 2 else 'normal'}/{n}.png": film(n % 2 == 1) for n in range(120)}
     files |= {
         "misc/new.png": film(True),
         "misc/broken.png": b"x",
@@ -41,8 +41,8 @@ def test_a_project_from_creation_to_export(site, visit, tmp_path):
     page.get_by_label("Label each image").check()
     page.get_by_label("Choose a folder").set_input_files(folder)
     expect(page.locator("#tables")).to_contain_text("No image has this name.")
-    expect(page.locator("#tables")).to_contain_text("Labels for 110 images")
-    expect(page.locator("#summary")).to_have_text("111 accepted, 2 skipped, 1 rejected")
+    expect(page.locator("#tables")).to_contain_text("Labels for 120 images")
+    expect(page.locator("#summary")).to_have_text("121 accepted, 2 skipped, 1 rejected")
     expect(page.locator("#verdicts tbody tr").first).to_contain_text("films/misc/broken.png")
 
     page.get_by_role("link", name="Read", exact=True).click()
@@ -64,13 +64,13 @@ def test_a_project_from_creation_to_export(site, visit, tmp_path):
     expect(page.get_by_role("img", name="ROC curve for Mass")).to_be_visible()
     page.get_by_role("link", name="Images").click()
     page.get_by_label("Labelled with").select_option("Mass")
-    expect(page.locator("#count")).to_have_text("1\N{EN DASH}48 of 56")
+    expect(page.locator("#count")).to_have_text("1\N{EN DASH}48 of 61")
 
     page.get_by_role("link", name="Export").click()
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").click()
     rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
-    assert (len(rows), sum(row["Mass"] == "1" for row in rows)) == (111, 56)
+    assert (len(rows), sum(row["Mass"] == "1" for row in rows)) == (121, 61)
 
 
 def test_a_held_image_is_blacked_out_and_released(site, visit):

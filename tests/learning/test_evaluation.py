@@ -25,7 +25,7 @@ def test_repeat_films_of_a_patient_do_not_narrow_the_interval():
     labels, scores = cohort(100)
     once = Evaluator(labels, np.arange(100), seed=0).macro_auc(scores)
     repeated = Evaluator(labels.repeat(9, 0), np.arange(100).repeat(9), seed=0).macro_auc(scores.repeat(9, 0))
-    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high), abs=0.005)
 
 
 def test_the_interval_covers_the_truth():
@@ -35,6 +35,17 @@ def test_the_interval_covers_the_truth():
         labels, scores = cohort(200, seed=seed)
         estimates.append(Evaluator(labels, np.arange(200), seed=seed).macro_auc(scores))
     assert 88 <= sum(each.low < truth < each.high for each in estimates) < 100
+
+
+def test_a_perfect_score_on_a_few_positives_is_not_certain():
+    labels = (np.arange(300) < 6).astype(np.int8)[:, None]
+    [finding] = (
+        Evaluator(labels, np.arange(300), seed=0)
+        .evaluate(labels.astype(np.float32), np.array([0.5]))
+        .findings
+    )
+    assert (finding.auc.value, finding.sensitivity.value) == (1, 1)
+    assert max(finding.auc.low, finding.sensitivity.low) < 0.85 < 0.98 < finding.specificity.low
 
 
 def test_the_four_outcomes():

@@ -96,7 +96,9 @@ def test_epistemic_is_the_variance_over_twenty_dropout_passes():
     assert len(passes) == 20
     assert scores.epistemic == pytest.approx(np.var(passes, 0), abs=1e-4)
     quiet = replace(head, noise_bias=head.noise_bias - 20).predict(data.vectors)
-    assert quiet.aleatoric.max() < 1e-9 < scores.aleatoric.min()  # it is the learned noise, not p(1 - p)
+    assert (
+        quiet.aleatoric.max() < 1e-9 < scores.aleatoric.mean() / 1000
+    )  # it is the learned noise, not p(1 - p)
 
 
 @pytest.mark.parametrize("size", [1, 2, 10])

@@ -71,7 +71,7 @@ def test_the_model_learns_and_records_what_it_learnt_from(site, trained):
     project, truth = trained
     model = site.admin.models(project)[0]
     assert model.metrics.images == 24
-    assert model.metrics.findings["Mass"].auc.low > 0.9
+    assert model.metrics.findings["Mass"].auc.value > 0.95
     data = model_file(site, project, 1)
     assert hashlib.sha256(data).hexdigest() == model.sha256
     about = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
@@ -142,7 +142,7 @@ def test_too_few_positives_does_not_hold_back_a_refit(site):
 
 
 def test_a_new_encoder_takes_over_only_when_everything_is_embedded(site, monkeypatch):
-    monkeypatch.setattr("radloop_worker.jobs.rank.SAMPLE", 32)
+    monkeypatch.setattr("radloop_worker.jobs.choice.SAMPLE", 32)
     project = site.project(findings=["Mass"])
     add_films(site, project, 100)
     label(site, project, range(10))

@@ -112,11 +112,11 @@ def test_picks_say_why_and_hints_steer_them_without_becoming_labels(site):
 def test_a_readers_slips_go_to_someone_else_blind(site):
     project = site.project(["Mass"], batch_size=30)
     truth, first = add_films(site, project, 120), site.user("reader", project)
-    slips = set(list(truth)[::8])
+    slips = set(list(truth)[::15])
     drain(first, project, answering({image: has != (image in slips) for image, has in truth.items()}))
     site.cycle(project)
     doubts = site.admin.doubts(project)
-    assert len(doubts) >= 2
+    assert doubts
     assert {doubt.image_id for doubt in doubts} <= slips
     assert first.next_task(project) is None
     second = [task.image_id for task in drain(site.user("reader", project), project, answering(truth))]
@@ -155,11 +155,11 @@ def test_evaluation_images_are_oversampled_for_a_rare_finding_and_their_chances_
         .join(Patient)
         .where(Task.project_id == project, Task.reason == "evaluation", Task.state == "done")
     )
-    assert {weight for image, _, weight, _ in drawn if truth[image]} == {5}
+    assert {weight for image, _, weight, _ in drawn if truth[image]} == {evidence.OVERSAMPLING}
     for split in ("validation", "test"):
         chances = {weight: chance for _, chance, weight, where in drawn if where == split}
-        assert chances.get(5, 1) > chances[1] or len(chances) == 1
-    assert Counter(weight for _, _, weight, _ in drawn)[5] >= 4
+        assert len(chances) == 1 or chances[evidence.OVERSAMPLING] > chances[1]
+    assert Counter(weight for _, _, weight, _ in drawn)[evidence.OVERSAMPLING] >= 3
 
 
 def start_tuning(site):

@@ -11,6 +11,11 @@ from pydicom.dataset import Dataset, FileMetaDataset
 _rng = np.random.default_rng(0)
 
 
+def reseed(seed):
+    global _rng
+    _rng = np.random.default_rng(seed)
+
+
 def picture_file(array, format="PNG", **options):
     file = io.BytesIO()
     (array if isinstance(array, Image.Image) else Image.fromarray(array)).save(file, format, **options)

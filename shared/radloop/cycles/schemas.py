@@ -43,7 +43,7 @@ class FineTuningResult(Reply):
     preset: SizePreset
     steps: int
     history: list[float] = Field(
-        description="Macro AUC on held-out training patients at each check; or minus the loss."
+        description="Macro AUC on held-out training patients at each check; about 0 without positives."
     )
     adopted: bool = Field(
         description="Whether validation found it better, so that the fast loop moves to it."

@@ -1,4 +1,4 @@
-import secrets
+import random
 from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid4
@@ -36,7 +36,7 @@ class Project(Base):
     modality: Mapped[Modality]
     task: Mapped[TaskType]
     stored_settings: Mapped[dict[str, Any]] = mapped_column("settings")
-    seed: Mapped[int] = mapped_column(default=lambda: secrets.randbits(31))
+    seed: Mapped[int] = mapped_column(default=lambda: random.getrandbits(31))
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
     tasks_placed: Mapped[int] = mapped_column(default=0)
 

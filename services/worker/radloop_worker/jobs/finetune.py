@@ -25,9 +25,9 @@ from radloop.jobs.orm import Job
 from radloop.jobs.schemas import ACTIVE
 from radloop.patients.splits import fix_labelled_splits
 from radloop.projects.orm import Project
+from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.datasets import LabelledImages, projection_sample
 from radloop_worker.jobs.encoding import make_encoder, pretrained
-from radloop_worker.jobs.rank import wanted_encoder
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.backbone import PAPER_NETWORKS, square
 from radloop_worker.learning.device import choose_device

@@ -10,7 +10,6 @@ from sqlalchemy.orm import Session
 from radloop.cycles.schemas import CycleResult
 from radloop.database.engine import after_commit
 from radloop.errors import Conflict
-from radloop.images.storage import preview_key
 from radloop.jobs.attempt import Attempt
 from radloop.labels.doubts import send_doubts
 from radloop.models.orm import ModelVersion
@@ -21,53 +20,19 @@ from radloop.projects.orm import Project
 from radloop.queue.batches import Pick, replace_queue
 from radloop.queue.evaluation_draws import record_chances, set_weights
 from radloop_worker.jobs import review
-from radloop_worker.jobs.datasets import projection_sample
+from radloop_worker.jobs.choice import is_provisional, wanted_encoder
 from radloop_worker.jobs.embed import Embedder
-from radloop_worker.jobs.encoding import StoredEncoder, make_encoder, open_encoder
+from radloop_worker.jobs.encoding import StoredEncoder, open_encoder
 from radloop_worker.jobs.model_files import save_model
 from radloop_worker.jobs.ranking import rank
 from radloop_worker.jobs.workspace import Snapshot, Workspace
-from radloop_worker.learning.backbone import default_pixels
-from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.evidence import likely_errors
-from radloop_worker.learning.projection import SAMPLE
 
 _MOST_DOUBTS = 200
 
 
 def run_rank(attempt: Attempt) -> None:
     _Cycle(attempt).run()
-
-
-def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
-    """The project's encoder, made now if need be. None while it has no training image to fit a projection to."""
-    backend, settings, old = attempt.backend, project.settings, project.encoder
-    with backend.database.read() as db:
-        sample = projection_sample(db, project, SAMPLE)
-    # A projection from the first few images is fitted again as more come; that is cheap while they are few.
-    if old and (
-        old["fine_tuned"]
-        or len(sample) <= old["projection_images"]
-        or len(sample) < min(2 * old["projection_images"], SAMPLE)
-    ):
-        with suppress(Conflict):  # its pretrained weights have changed
-            return open_encoder(backend, old)
-    if not sample:
-        return None
-    pixels = settings.encoder_pixels or (
-        old["pixels"] if old else default_pixels(choose_device(backend.settings.device))
-    )
-    encoder = make_encoder(
-        backend, settings.encoder, pixels, [backend.objects.get(preview_key(each)) for each in sample]
-    )
-    with attempt.write() as (_, locked):
-        same_settings = (locked.settings.encoder, locked.settings.encoder_pixels) == (
-            settings.encoder,
-            settings.encoder_pixels,
-        )
-        if locked.encoder == old and same_settings:
-            locked.encoder = encoder.description
-    return encoder
 
 
 class _Cycle:
@@ -107,19 +72,14 @@ class _Cycle:
             waiting = wanted.embedder.waiting()
         with self.attempt.write() as (db, project):
             # Only changes from before the cycle began are seen: a later one may be to the settings that it has read.
-            project.unseen_changes += (
-                bool(waiting) - self.project.unseen_changes
-            )  # a backlog makes the next cycle due
+            project.unseen_changes -= self.project.unseen_changes
+            project.unseen_changes += bool(waiting)  # a backlog makes the next cycle due
             project.unseen_reads -= seen_reads
             queued = self._publish(db, project)
-            newest = self.stored[-1] if self.stored else None
-            result = {
-                "embedded": embedded,
-                "waiting": waiting,
-                "queued": queued,
-                "serving_version": project.serving_version,
-            }
-            result |= {"model_version": newest.version, "comparison": newest.comparison} if newest else {}  # type: ignore[dict-item]
+            result: dict[str, Any] = {"embedded": embedded, "waiting": waiting, "queued": queued}
+            result["serving_version"] = project.serving_version
+            if self.stored:
+                result |= {"model_version": self.stored[-1].version, "comparison": self.stored[-1].comparison}
             self.attempt.succeed(db, CycleResult.model_validate(result).model_dump(mode="json"))
 
     def _learn(self, wanted: Workspace) -> None:
@@ -129,13 +89,12 @@ class _Cycle:
             with suppress(Conflict):  # its weights are gone, so there is nothing to keep
                 current = self._workspace(open_encoder(self.backend, self.serving.encoder))
         if self.snapshot.training.image_ids:
-            provisional = current is None or current.encoder.description["projection_images"] < SAMPLE
+            provisional = current is None or is_provisional(current.encoder.description)
             if current is not wanted and (provisional or not wanted.embedder.waiting()):
                 self._fit(wanted)
             if current and self.serving and self.serving.space == current.encoder.space:
-                if (
-                    current is not wanted and not wanted.embedder.waiting()
-                ):  # it lost, so this one must keep up
+                # If the new encoder has lost, this one must keep up with new images.
+                if current is not wanted and not wanted.embedder.waiting():
                     current.embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
                 self._fit(current)
         serving = self.serving if self.serving and self.serving.space in self.workspaces else None
@@ -148,7 +107,8 @@ class _Cycle:
         if serving:
             self.changes["metrics"] = self.snapshot.metrics(*workspace.score_version(serving))
             self.changes["curve"] = review.learning_curve(workspace, self.versions)
-            self.changes["gain"] = review.selection_gain(workspace)
+            if self.stored:
+                self.changes["gain"] = review.selection_gain(workspace)
             self.changes["oversampling"], self.weights = review.oversampling(
                 workspace, serving, self.versions
             )

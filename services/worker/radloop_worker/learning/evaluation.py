@@ -91,11 +91,12 @@ class Evaluator:
                 rng.integers(len(names), size=len(names)), minlength=len(names)
             )
         self._support = np.array(
-            [
-                min(len(np.unique(self._patient[column == code])) for code in (PRESENT, ABSENT))
-                for column in labels.T
-            ]
+            [min(self._patients_worth(column == code) for code in (PRESENT, ABSENT)) for column in labels.T]
         )
+        # A bootstrap cannot imagine a kind of case that the sample lacks, and with few positives it often
+        # lacks one. So each resample also gets an unseen case: of random weight, and scored at random.
+        self._unseen_weight = rng.exponential(size=resamples) * self._weights.max(initial=0)
+        self._unseen_rank = rng.random(resamples)
 
     @property
     def can_decide(self) -> Mask:
@@ -109,18 +110,20 @@ class Evaluator:
 
     def macro_auc(self, scores: Floats) -> Estimate | None:
         aucs = self.aucs(scores)
-        return Estimate.of(np.mean(list(aucs.values()), 0)) if aucs else None
+        return self._auc_estimate(aucs) if aucs else None
 
     def evaluate(self, scores: Floats, thresholds: Floats) -> Evaluation:
         aucs, findings = self.aucs(scores), []
         for j, column in enumerate(self._labels.T):
             if j in aucs:
-                findings.append(self._describe(scores, j, Estimate.of(aucs[j]), float(thresholds[j])))
+                findings.append(
+                    self._describe(scores, j, self._auc_estimate({j: aucs[j]}), float(thresholds[j]))
+                )
             else:
                 findings.append(
                     FindingEvaluation(int((column == PRESENT).sum()), int((column == ABSENT).sum()))
                 )
-        return Evaluation(Estimate.of(np.mean(list(aucs.values()), 0)) if aucs else None, findings)
+        return Evaluation(self._auc_estimate(aucs) if aucs else None, findings)
 
     def compare(self, candidate: Floats, incumbent: Floats) -> Comparison:
         ours, theirs = self.aucs(candidate, MIN_TO_DECIDE), self.aucs(incumbent, MIN_TO_DECIDE)
@@ -129,6 +132,24 @@ class Evaluator:
             return Comparison("too_few_positives", None)
         difference = Estimate.of(np.mean(differences, 0))
         return Comparison(decide(difference), difference)
+
+    def _patients_worth(self, images: Mask) -> float:
+        """How many patients these images come from; fewer if their weights are unequal (Kish)."""
+        counts = np.bincount(self._patient[images])
+        weights = np.bincount(self._patient[images], self._weights[images])[counts > 0] / counts[counts > 0]
+        return round(float(weights.sum() ** 2 / (weights**2).sum()), 3) if len(weights) else 0
+
+    def _auc_estimate(self, aucs: dict[int, Doubles]) -> Estimate:
+        plain, guarded = np.mean(list(aucs.values()), 0), []
+        for finding, samples in aucs.items():
+            scarcer = min(self._weights[self._labels[:, finding] == code].sum() for code in (PRESENT, ABSENT))
+            unseen = self._unseen_weight / len(aucs) ** 0.5  # luck partly averages out over findings
+            guarded.append((samples[1:] * scarcer + self._unseen_rank * unseen) / (scarcer + unseen))
+        return _widest(plain, np.mean(guarded, 0))
+
+    def _rate(self, hits: Doubles, misses: Doubles) -> Estimate:
+        unseen, total = self._unseen_weight, hits + misses
+        return _widest(hits / total, (hits[1:] + unseen * (self._unseen_rank > 0.5)) / (total[1:] + unseen))
 
     def _describe(self, scores: Floats, finding: int, auc: Estimate, threshold: float) -> FindingEvaluation:
         positive, negative = (self._labels[:, finding] == code for code in (PRESENT, ABSENT))
@@ -147,9 +168,9 @@ class Evaluator:
                 average_precision=Estimate.of((positives[::-1] * precision).sum(0) / found[-1]),
                 threshold=threshold,
                 confusion=Confusion(*(int(cell.sum()) for cell in cells)),
-                sensitivity=Estimate.of(tp / (tp + fn)),
-                specificity=Estimate.of(tn / (tn + fp)),
-                ppv=Estimate.of(tp / (tp + fp)) if tp[0] + fp[0] else None,
+                sensitivity=self._rate(tp, fn),
+                specificity=self._rate(tn, fp),
+                ppv=self._rate(tp, fp) if tp[0] + fp[0] else None,
                 f1=float(2 * tp[0] / (2 * tp[0] + fp[0] + fn[0])),
                 roc=_roc(positives[:, 0], negatives[:, 0]),
             )
@@ -170,6 +191,11 @@ class Evaluator:
             (self._weights[images], (bins, self._patient[images])), shape=(size, len(self._counts))
         )
         return np.asarray(members @ self._counts, np.float64)
+
+
+def _widest(plain: Doubles, guarded: Doubles) -> Estimate:
+    first, second = Estimate.of(plain), Estimate.of(np.append(plain[0], guarded))
+    return Estimate(first.value, min(first.low, second.low), max(first.high, second.high))
 
 
 def _auc(positives: Doubles, negatives: Doubles) -> Doubles:

@@ -20,7 +20,7 @@ _LEAST_RANDOM_READS, _MOST_COMPARED, _REPEATS = 40, 500, 5
 # set, so the rounds must also add half as many labels again, and the interval must rule out a gain of 0.01.
 PLATEAU_GAIN, PLATEAU_BOUND, PLATEAU_ROUNDS, PLATEAU_GROWTH, PLATEAU_LABELS = 0.001, 0.01, 3, 1.5, 500
 
-_RARE_BELOW, _SUSPICIOUS_SHARE, OVERSAMPLING = 0.1, 0.1, 5.0
+_RARE_BELOW, _SUSPICIOUS_SHARE, OVERSAMPLING = 0.1, 0.1, 3.0
 _SURE_ENOUGH = 0.75  # of trust: a held-out AUC of 0.85
 
 

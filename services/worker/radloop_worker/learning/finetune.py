@@ -184,14 +184,14 @@ class FineTuning:
         )
 
     def _check(self) -> None:
-        """By macro AUC; by the loss while too few positives are held out."""
+        """By macro AUC. The loss breaks ties, and decides while too few positives are held out."""
         rows = np.flatnonzero(self.held_out)
         logits = np.concatenate(
             [self.logits(self._images[part]) for part in np.array_split(rows, len(rows) // 512 + 1)]
         )
         aucs = self._judge.aucs(logits)
         loss = self._loss(torch.from_numpy(logits).to(self.backbone.device), rows)
-        self.history.append(float(np.mean(list(aucs.values()))) if aucs else -float(loss))
+        self.history.append(float(np.mean(list(aucs.values()) or 0)) - 1e-4 * float(loss))
         if int(np.argmax(self.history)) == len(self.history) - 1:
             self._best = {
                 name: value.detach().cpu().clone() for name, value in self._model.state_dict().items()

@@ -22,4 +22,6 @@ def loss_targets(labels: Labels, *, multiclass: bool) -> tuple[Floats, Floats]:
     candidates = np.where(decided, present, np.where(doubted, uncertain, labels != ABSENT))
     weights = np.where(decided, 1, UNCERTAIN_WEIGHT * (labels != NOT_READ).any(1, keepdims=True))
     targets = candidates / np.maximum(candidates.sum(1, keepdims=True), 1)
-    return targets.astype(np.float32), np.broadcast_to(weights, labels.shape).astype(np.float32)
+    # A class that was added after an image was read has not been ruled out for it.
+    weights = np.where(decided & (labels == NOT_READ), 0, weights)
+    return targets.astype(np.float32), weights.astype(np.float32)

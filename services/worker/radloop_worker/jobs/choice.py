@@ -1,0 +1,47 @@
+"""Which encoder a project's cycles embed with."""
+
+from contextlib import suppress
+from typing import Any
+
+from radloop.errors import Conflict
+from radloop.images.storage import preview_key
+from radloop.jobs.attempt import Attempt
+from radloop.projects.orm import Project
+from radloop_worker.jobs.datasets import projection_sample
+from radloop_worker.jobs.encoding import StoredEncoder, make_encoder, open_encoder
+from radloop_worker.learning.backbone import default_pixels
+from radloop_worker.learning.device import choose_device
+from radloop_worker.learning.projection import SAMPLE
+
+
+def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
+    """Made now if need be. None while the project has no training image to fit a projection to."""
+    backend, settings, old = attempt.backend, project.settings, project.encoder
+    with backend.database.read() as db:
+        sample = projection_sample(db, project, SAMPLE)
+    if old and not _outgrown(old, len(sample)):
+        with suppress(Conflict):  # its pretrained weights have changed
+            return open_encoder(backend, old)
+    if not sample:
+        return None
+    by_hardware = old["pixels"] if old else default_pixels(choose_device(backend.settings.device))
+    previews = [backend.objects.get(preview_key(each)) for each in sample]
+    encoder = make_encoder(backend, settings.encoder, settings.encoder_pixels or by_hardware, previews)
+    with attempt.write() as (_, now):
+        if _choice(now) == _choice(project):  # else someone has chosen another meanwhile
+            now.encoder = encoder.description
+    return encoder
+
+
+def is_provisional(description: dict[str, Any]) -> bool:
+    """Its projection was fitted while the project had only a few images."""
+    return bool(description["projection_images"] < SAMPLE and not description["fine_tuned"])
+
+
+def _outgrown(description: dict[str, Any], images: int) -> bool:
+    """Embedding everything again is cheap while images are this few."""
+    return is_provisional(description) and images >= min(2 * description["projection_images"], SAMPLE)
+
+
+def _choice(project: Project) -> tuple[object, ...]:
+    return project.encoder, project.settings.encoder, project.settings.encoder_pixels
