@@ -159,7 +159,7 @@ def test_a_box_lands_on_the_same_stored_pixels_at_any_zoom(site, visit, pixel_ra
         press(page, "b")
         drag(page, (right, bottom), (left, top))
     assert sizes[1][1] > 2 * sizes[0][1]
-    assert sizes[2][0] == pytest.approx(sizes[1][0] + 70, abs=2)
+    assert sizes[2][0] == pytest.approx(sizes[1][0] + 70, abs=4)  # the last box's outline hides an edge
     press(page, "Enter")
     saved(page)
     boxes = [
@@ -201,10 +201,8 @@ def test_a_draft_survives_a_reload_and_a_read_a_dropped_connection(site, visit):
     project, _, page = room(site, visit)
     first = on_screen(page)
     press(page, "2")
-    with page.expect_response(
-        lambda response: response.url.endswith("/queue")
-    ):  # the next case has been fetched
-        page.reload()
+    page.reload()
+    expect(page.locator("#tally")).to_contain_text("You have read")  # the next case has been fetched
     assert on_screen(page) == first
     expect(page.get_by_role("radiogroup", name="Mass").get_by_label("present")).to_be_checked()
 
@@ -237,6 +235,7 @@ def test_a_read_whose_reply_was_lost_counts_once(site, visit):
 
 def test_a_read_survives_an_expired_sign_in(site, visit):
     project, _, page = room(site, visit)
+    expect(page.locator("#tally")).to_contain_text("You have read")  # the page has nothing left to fetch
     page.request.put("/api/v1/me/password", data={"password": PASSWORD}, headers={"X-Radloop-Page": "1"})
     first = on_screen(page)
     press(page, "1")

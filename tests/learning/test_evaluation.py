@@ -25,7 +25,7 @@ def test_repeat_films_of_a_patient_do_not_narrow_the_interval():
     labels, scores = cohort(100)
     once = Evaluator(labels, np.arange(100), seed=0).macro_auc(scores)
     repeated = Evaluator(labels.repeat(9, 0), np.arange(100).repeat(9), seed=0).macro_auc(scores.repeat(9, 0))
-    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high), abs=0.005)
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
 
 
 def test_the_interval_covers_the_truth():

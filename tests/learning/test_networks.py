@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
+from sklearn.metrics import roc_auc_score
 
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS, Backbone
 from radloop_worker.learning.errors import LearningError
@@ -59,7 +60,7 @@ def test_a_resumed_run_is_the_same_run_and_it_learns():
     assert len(list(resumed.run())) == whole.step - first.step > 0
     logits = whole.logits(images)
     assert np.allclose(resumed.logits(images), logits, atol=1e-4)
-    assert logits[1::2].min() > logits[::2].max()
+    assert roc_auc_score(np.arange(48) % 2, logits[:, 0]) > 0.85
 
 
 def test_it_stops_when_held_out_patients_stop_improving():

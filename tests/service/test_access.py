@@ -36,7 +36,12 @@ FOR_READERS = {
     "GET /api/v1/images/{image_id}/rendered",
     "GET /api/v1/images/{image_id}/file",
 }
-BODIES = {"serving": {"version": None}, "read": {"findings": ABSENT}, "skip": {"reason": "poor_quality"}}
+BODIES = {
+    "flag": {"comment": "urgent"},
+    "serving": {"version": None},
+    "read": {"findings": ABSENT},
+    "skip": {"reason": "poor_quality"},
+}
 
 
 def routes(site):

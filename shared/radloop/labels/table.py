@@ -192,7 +192,7 @@ def _word(cell: str) -> str:
 
 def _hint(cell: str) -> float:
     """A number is its own strength. Any other text, such as a keyword, counts as 1."""
-    if re.fullmatch(r"-?\d{1,9}([.,]\d+)?([eE][-+]\d)?", cell):
+    if re.fullmatch(r"-?\d{1,9}([.,]\d+)?([eE][-+]0?\d)?", cell):
         return max(float(cell.replace(",", ".")), 0)
     return float(_word(cell) not in _NOT_READ and _WORDS.get(_word(cell)) is not Answer.ABSENT)
 

@@ -95,7 +95,8 @@ class Evaluator:
         )
         # A bootstrap cannot imagine a kind of case that the sample lacks, and with few positives it often
         # lacks one. So each resample also gets an unseen case: of random weight, and scored at random.
-        self._unseen_weight = rng.exponential(size=resamples) * self._weights.max(initial=0)
+        heaviest_patient = self._weights.max(initial=0) * len(labels) / max(len(names), 1)
+        self._unseen_weight = rng.exponential(size=resamples) * heaviest_patient
         self._unseen_rank = rng.random(resamples)
 
     @property

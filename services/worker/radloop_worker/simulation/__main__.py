@@ -16,7 +16,7 @@ from rich.table import Table
 from radloop.errors import Invalid, RadloopError
 from radloop.settings import Settings
 from radloop_worker.learning import paper_model
-from radloop_worker.learning.arrays import Ids
+from radloop_worker.learning.arrays import PRESENT, Ids
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, default_pixels
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.errors import LearningError
@@ -48,6 +48,10 @@ def simulate(options: Options) -> dict[str, Any]:
     if unknown := set(options.strategies) - STRATEGIES.keys():
         raise Invalid(f"There is no strategy {unknown.pop()!r}. There are: {', '.join(STRATEGIES)}.")
     dataset, split = _load(options)
+    counts = zip(dataset.findings, (dataset.labels == PRESENT).sum(0), strict=True)
+    _messages.print(
+        f"{len(dataset):,} images. Present: {', '.join(f'{name} {count:,}' for name, count in counts)}"
+    )
     device, paper = choose_device(Settings().device), options.model == "paper"
     name = options.encoder or (paper_model.NETWORK if paper else DEFAULT_NETWORK)
     pixels = options.pixels or (paper_model.PIXELS if paper else default_pixels(device))
