@@ -45,7 +45,12 @@ def test_a_perfect_score_on_a_few_positives_is_not_certain():
         .findings
     )
     assert (finding.auc.value, finding.sensitivity.value) == (1, 1)
-    assert max(finding.auc.low, finding.sensitivity.low) < 0.85 < 0.98 < finding.specificity.low
+    assert (
+        max(finding.auc.low, finding.average_precision.low, finding.sensitivity.low)
+        < 0.85
+        < 0.98
+        < finding.specificity.low
+    )
 
 
 def test_the_four_outcomes():

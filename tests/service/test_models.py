@@ -110,9 +110,9 @@ def test_picks_say_why_and_hints_steer_them_without_becoming_labels(site):
 
 
 def test_a_readers_slips_go_to_someone_else_blind(site):
-    project = site.project(["Mass"], batch_size=30)
+    project = site.project(["Mass"], batch_size=60)
     truth, first = add_films(site, project, 120), site.user("reader", project)
-    slips = set(list(truth)[::15])
+    slips = set(list(truth)[::21])
     drain(first, project, answering({image: has != (image in slips) for image, has in truth.items()}))
     site.cycle(project)
     doubts = site.admin.doubts(project)

@@ -14,7 +14,7 @@ from radloop.queue.orm import Task
 from radloop.queue.schemas import LIVE, PickReason
 from radloop.users.orm import User
 
-_SHARE_OF_A_BATCH = 0.1
+_SHARE_OF_A_BATCH = 0.05  # a doubted label is often just a hard case, and each costs a read
 
 
 def list_doubts(db: Session, project: Project) -> list[Doubt]:

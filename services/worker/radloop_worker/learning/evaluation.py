@@ -144,9 +144,14 @@ class Evaluator:
         plain, guarded = np.mean(list(aucs.values()), 0), []
         for finding, samples in aucs.items():
             scarcer = min(self._weights[self._labels[:, finding] == code].sum() for code in (PRESENT, ABSENT))
-            unseen = self._unseen_weight / len(aucs) ** 0.5  # luck partly averages out over findings
-            guarded.append((samples[1:] * scarcer + self._unseen_rank * unseen) / (scarcer + unseen))
+            guarded.append(self._guarded(samples, scarcer * len(aucs) ** 0.5))  # luck partly averages out
         return _widest(plain, np.mean(guarded, 0))
+
+    def _guarded(self, samples: Doubles, weight: float) -> Doubles:
+        """The resamples of a mean over cases of this total weight, each with its unseen case added."""
+        return (samples[1:] * weight + self._unseen_rank * self._unseen_weight) / (
+            weight + self._unseen_weight
+        )
 
     def _rate(self, hits: Doubles, misses: Doubles) -> Estimate:
         unseen, total = self._unseen_weight, hits + misses
@@ -162,11 +167,12 @@ class Evaluator:
         found, false = positives[::-1].cumsum(0), negatives[::-1].cumsum(0)[1::2]
         with np.errstate(invalid="ignore"):
             precision = np.nan_to_num(found / (found + false))
+            average = (positives[::-1] * precision).sum(0) / found[-1]
             return FindingEvaluation(
                 positives=int(positive.sum()),
                 negatives=int(negative.sum()),
                 auc=auc,
-                average_precision=Estimate.of((positives[::-1] * precision).sum(0) / found[-1]),
+                average_precision=_widest(average, self._guarded(average, found[-1, 0])),
                 threshold=threshold,
                 confusion=Confusion(*(int(cell.sum()) for cell in cells)),
                 sensitivity=self._rate(tp, fn),

@@ -21,7 +21,6 @@ _LEAST_RANDOM_READS, _MOST_COMPARED, _REPEATS = 40, 500, 5
 PLATEAU_GAIN, PLATEAU_BOUND, PLATEAU_ROUNDS, PLATEAU_GROWTH, PLATEAU_LABELS = 0.001, 0.01, 3, 1.5, 500
 
 _RARE_BELOW, _SUSPICIOUS_SHARE, OVERSAMPLING = 0.1, 0.1, 3.0
-_SURE_ENOUGH = 0.75  # of trust: a held-out AUC of 0.85
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def is_plateau(comparison: Comparison, judge: Evaluator) -> bool:
 def likely_errors(fit: Fit, labels: Labels) -> list[tuple[int, int]]:
     """Images and findings, worst first, whose held-out score lies beyond the middle of the other answer's."""
     doubts: dict[int, tuple[float, int]] = {}
-    for finding in np.flatnonzero(fit.head.trust >= _SURE_ENOUGH):
+    for finding in np.flatnonzero(fit.head.trust == 1):
         scores = fit.held_out[:, finding]
         present, absent = ((labels[:, finding] == code) & ~np.isnan(scores) for code in (PRESENT, ABSENT))
         if min(present.sum(), absent.sum()) < MIN_TO_DECIDE:
