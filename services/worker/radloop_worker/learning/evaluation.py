@@ -149,8 +149,9 @@ class Evaluator:
 
     def _guarded(self, samples: Doubles, weight: float) -> Doubles:
         """The resamples of a mean over cases of this total weight, each with its unseen case added."""
-        total: Doubles = samples[1:] * weight + self._unseen_rank * self._unseen_weight
-        return total / (weight + self._unseen_weight)
+        total = samples[1:] * weight + self._unseen_rank * self._unseen_weight
+        guarded: Doubles = total / (weight + self._unseen_weight)
+        return guarded
 
     def _rate(self, hits: Doubles, misses: Doubles) -> Estimate:
         unseen, total = self._unseen_weight, hits + misses
