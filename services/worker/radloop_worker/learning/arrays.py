@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 Grey = NDArray[np.uint8]  # (rows, columns)
 Vectors = NDArray[np.float16]  # (images, width)
 Floats = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 Ids = NDArray[np.int64]
 Labels = NDArray[np.int8]  # (images, findings), of the four codes below
 

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Ids, Labels
+from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Ids, Labels, Mask
 
 # Patients needed on each side of a finding. With fewer, a bootstrap interval is too narrow to trust.
 MIN_TO_REPORT = 5
 MIN_TO_DECIDE = 10
 _ROC_POINTS = 60
 Doubles = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

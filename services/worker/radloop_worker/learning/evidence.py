@@ -5,14 +5,11 @@ from typing import Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Labels, Vectors
+from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Labels, Mask, Vectors
 from radloop_worker.learning.evaluation import MIN_TO_DECIDE, Comparison, Estimate, Evaluator, decide
 from radloop_worker.learning.fit import Examples, Fit, fit_head
 from radloop_worker.learning.head import Head
-
-Mask = NDArray[np.bool_]
 
 _LEAST_RANDOM_READS, _MOST_COMPARED, _REPEATS = 40, 500, 5
 
@@ -58,10 +55,13 @@ def selection_gain(
     if differences:
         samples = np.array(differences)
         difference = Estimate.of(np.append(samples[:, 0].mean(), samples[:, 1:]))
-    outcome: Literal["too_early", "better", "worse", "no_clear_difference"] = (
-        decide(difference) if difference else "too_early"
+    return Gain(
+        decide(difference) if difference else "too_early",
+        **counts,
+        difference=difference,
+        positives_when_selected=yields[0],
+        positives_when_random=yields[1],
     )
-    return Gain(outcome, len(groups[1]), len(groups[0]), difference, yields[1], yields[0])
 
 
 def plateau_reference(label_counts: list[int]) -> int | None:

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from radloop_worker.learning.arrays import ABSENT, NOT_READ, PRESENT, Floats, Ids, Labels, Vectors
+from radloop_worker.learning.arrays import ABSENT, NOT_READ, PRESENT, Floats, Ids, Labels, Mask, Vectors
 from radloop_worker.learning.calibration import calibrate
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.head import DROPOUT, PASSES, Head
@@ -30,13 +29,13 @@ class Examples:
     labels: Labels
     patients: Ids
     # Those whose patient the encoder was not tuned on. Only they can say how good the head is.
-    unseen: NDArray[np.bool_]
+    unseen: Mask
     multiclass: bool
 
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, rows: Ids | NDArray[np.bool_]) -> "Examples":
+    def __getitem__(self, rows: Ids | Mask) -> "Examples":
         return Examples(
             self.vectors[rows], self.labels[rows], self.patients[rows], self.unseen[rows], self.multiclass
         )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from radloop_worker.learning.arrays import Floats, Vectors
+from radloop_worker.learning.arrays import Floats, Mask, Vectors
 from radloop_worker.learning.kernel import directions, similarity
 
 PASSES = 20
@@ -66,7 +66,7 @@ class Head:
     trust: Floats
     thresholds: Floats
     # (passes, features). Kept with the head, so that an image's result depends on nothing else.
-    masks: NDArray[np.bool_]
+    masks: Mask
     multiclass: bool
 
     def predict(self, vectors: Vectors) -> Scores:
