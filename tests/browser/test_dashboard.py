@@ -1,7 +1,7 @@
 import csv
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
@@ -193,7 +193,8 @@ def test_another_site_cannot_act_as_the_signed_in_user(site, visit):
             self.wfile.write(f'<form method="post" action="{target}"><button>Go</button></form>'.encode())
 
     # On another port of the same host, to which the browser does send the cookie.
-    with HTTPServer(("127.0.0.1", 0), Forger) as server:
+    # It needs threads: Chromium may open a spare connection and send nothing, which would block a single one.
+    with ThreadingHTTPServer(("127.0.0.1", 0), Forger) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         page = signed_in.context.new_page()
         page.goto(f"http://127.0.0.1:{server.server_port}/")
@@ -203,6 +204,6 @@ def test_another_site_cannot_act_as_the_signed_in_user(site, visit):
         with page.expect_response(target) as reply:
             page.get_by_role("button").click()
         assert reply.value.status == 403
-        page.close()
+        page.wait_for_url(target)  # Chromium never answers a request to close a page that is still loading
         server.shutdown()
     assert site.admin.cycles(project) == []
