@@ -24,6 +24,7 @@ from radloop.predictions.schemas import Prediction, Predictions
 from radloop.projects.schemas import FindingOut, ProjectOut, ProjectStatus
 from radloop.queue.schemas import TaskOut
 from radloop.schema import fold
+from radloop.synthetic.schemas import ContactSheet, Generated, SyntheticReport
 from radloop.team.schemas import TeamReport
 from radloop.users.schemas import IssuedToken, SignInLink, TokenOut, UserOut
 from radloop_client.local import find_server
@@ -238,7 +239,7 @@ class Client:
     # Cycles and models
 
     def start_cycle(self, project_id: int, **options: str | int | None) -> CycleOut:
-        """`options` are `recipe`, `preset`, `network` and `batch_size`."""
+        """`options` are `recipe`, `preset`, `network`, `retrain` and `batch_size`."""
         return self._call(CycleOut, "POST", f"/projects/{project_id}/cycles", json=options)
 
     def cycle(self, cycle_id: int) -> CycleOut:
@@ -291,6 +292,25 @@ class Client:
     def predict(self, project_id: int, files: Iterable[File]) -> list[Prediction]:
         path = f"/projects/{project_id}/predict"
         return self._call(Predictions, "POST", path, files=_parts("files", files)).results
+
+    # Synthetic images
+
+    def synthetic(self, project_id: int) -> SyntheticReport:
+        return self._call(SyntheticReport, "GET", f"/projects/{project_id}/synthetic")
+
+    def generate(self, image_id: UUID, finding: str, **options: int | bool) -> Generated:
+        """`options` are `present`, `count` and `seed`."""
+        body = {"finding": finding, **options}
+        return self._call(Generated, "POST", f"/images/{image_id}/generate", json=body, repeatable=False)
+
+    def contact_sheet(self, project_id: int) -> list[UUID]:
+        return self._call(ContactSheet, "POST", f"/projects/{project_id}/contact-sheet").image_ids
+
+    def judge_sheet(
+        self, project_id: int, implausible: Iterable[UUID], plausible: Iterable[UUID] = ()
+    ) -> None:
+        body = {"implausible": list(map(str, implausible)), "plausible": list(map(str, plausible))}
+        self.request("PUT", f"/projects/{project_id}/contact-sheet", json=body)
 
     # Any route
 

@@ -26,6 +26,8 @@ FOR_READERS = {
     "POST /api/v1/projects/{project_id}/queue/next",
     "GET /api/v1/projects/{project_id}/queue",
     "GET /api/v1/projects/{project_id}/findings",
+    "POST /api/v1/projects/{project_id}/contact-sheet",
+    "PUT /api/v1/projects/{project_id}/contact-sheet",
     "GET /api/v1/tasks/{task_id}",
     "DELETE /api/v1/tasks/{task_id}/lease",
     "PUT /api/v1/tasks/{task_id}/flag",

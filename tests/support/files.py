@@ -3,6 +3,7 @@
 import io
 import zipfile
 
+import cv2
 import numpy as np
 from PIL import Image
 from pydicom import uid
@@ -33,6 +34,16 @@ def noise(shape=(16, 16), top=256, dtype=np.uint8):
 
 def noise_png():
     return picture_file(noise())
+
+
+def drawn_on(grey, colour=(0, 255, 0)):
+    """In RGB, with two soft-edged lines across it, as for a heart score."""
+    rows, columns = grey.shape
+    marked = np.dstack([grey] * 3)
+    for ends in (((0.35, 0.3), (0.6, 0.8)), ((0.3, 0.65), (0.7, 0.45))):
+        start, end = ((round(x * columns), round(y * rows)) for x, y in ends)
+        cv2.line(marked, start, end, colour, 2 + columns // 600, cv2.LINE_AA)
+    return marked
 
 
 def asymmetric(rows=48, columns=64):

@@ -1,13 +1,18 @@
 """Cycles, models and predictions."""
 
+import math
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from radloop_client.cli.data import Paths
 from radloop_client.cli.terminal import ProjectName, open_project, show_table, warn
+
+if TYPE_CHECKING:
+    from radloop.cycles.schemas import CycleOut
+    from radloop_client.client import Client
 
 app = typer.Typer()
 
@@ -48,27 +53,37 @@ def status(name: ProjectName) -> None:
 def cycle(
     name: ProjectName,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Default: the project's setting.")] = None,
-    recipe: Literal["rank", "finetune"] = "rank",
+    recipe: Literal["rank", "finetune", "cagan", "projected-gan"] = "rank",
     network: Annotated[
         Literal["default", "vgg16", "resnet18", "densenet121"], typer.Option(help="What to fine-tune.")
     ] = "default",
     preset: Annotated[
         Literal["smoke", "cpu", "gpu", "paper"] | None, typer.Option(help="Default: by the hardware.")
     ] = None,
+    retrain: Annotated[bool, typer.Option("--retrain", help="Do not use a stored generator.")] = False,
     wait: bool = True,
 ) -> None:
     """Start a cycle now, instead of waiting for the scheduler."""
     client, project = open_project(name)
     started = client.start_cycle(
-        project.id, batch_size=batch_size, recipe=recipe, network=network, preset=preset
+        project.id, batch_size=batch_size, recipe=recipe, network=network, preset=preset, retrain=retrain
     )
     typer.echo(f"Cycle {started.id} is queued.")
     if not wait:
         return
-    ended = client.wait_for_cycle(started.id, timeout=float("inf"))
+    ended = _follow(client, started.id)
     if ended.result is None:
         sys.exit(f"radloop: the cycle {'failed' if ended.error else 'was cancelled'}. {ended.error or ''}")
     result = ended.result
+    if made := result.generation:
+        faults = ", ".join(f"{fault.replace('_', ' ')} {count:,}" for fault, count in made.faults.items())
+        typer.echo(
+            f"Generated {made.generated:,} images and kept {made.kept:,}. Faults found: {faults or 'none'}."
+        )
+        if made.skipped:
+            warn(f"Too few labelled training images to generate: {', '.join(made.skipped)}.")
+        typer.echo(f"The report is at {client.url}/projects/{project.id}/synthetic")
+        return
     if result.fine_tuning and result.comparison:
         verdict = "takes over" if result.fine_tuning.adopted else "is not used"
         typer.echo(
@@ -79,6 +94,18 @@ def cycle(
         f"Embedded {result.embedded:,} images ({result.waiting:,} to go) and queued {result.queued:,} tasks. "
         f"Model version in service: {result.serving_version or 'none yet'}."
     )
+
+
+def _follow(client: "Client", cycle_id: int) -> "CycleOut":
+    """Wait for its end, with a line on its progress now and then."""
+    patience = 15
+    while True:
+        try:
+            return client.wait_for_cycle(cycle_id, timeout=patience)
+        except TimeoutError:
+            now, patience = client.cycle(cycle_id), 60
+            left = "" if now.seconds_left is None else f", about {math.ceil(now.seconds_left / 60)} min to go"
+            warn(f"{now.stage or 'Waiting for a worker'} ({now.progress:.0%}{left})")
 
 
 @app.command()

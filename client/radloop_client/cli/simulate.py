@@ -36,10 +36,27 @@ def simulate(
     plot: Annotated[
         Path | None, typer.Option(dir_okay=False, help="A .png, .svg or .pdf of the curves.")
     ] = None,
+    recipe: Annotated[
+        Literal["rank", "cagan"],
+        typer.Option(help="`cagan` adds curves with generated, augmented and repeated images."),
+    ] = "rank",
+    preset: Annotated[
+        Literal["smoke", "cpu", "gpu", "paper"] | None,
+        typer.Option(help="Of the generator. Default: by the hardware."),
+    ] = None,
+    masks: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Lung masks, named like their images.")
+    ] = None,
+    reads_per_round: Annotated[int, typer.Option(min=1, help="Between rounds of generation.")] = 32,
+    experiments: Annotated[
+        bool, typer.Option("--experiments", help="The CAGAN paper's ablations and side experiments too.")
+    ] = False,
 ) -> None:
     """Replay a labelled set to see what each way of picking would have saved. Needs no server."""
     if bool(test) != bool(test_labels):
         raise typer.BadParameter("--test and --test-labels go together.")
+    if recipe == "rank" and (preset or masks or experiments):
+        raise typer.BadParameter("--preset, --masks and --experiments need --recipe cagan.")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise typer.BadParameter("--plot must end in .png, .svg or .pdf.")
     if lost := [path for path in (json_file, plot) if path and not path.parent.is_dir()]:
@@ -51,7 +68,8 @@ def simulate(
         "test_labels": test_labels,
         "model": model,
     }
-    options |= {"encoder": encoder, "json_file": json_file, "plot": plot}
+    options |= {"encoder": encoder, "json_file": json_file, "plot": plot, "recipe": recipe, "preset": preset}
+    options |= {"masks": masks, "reads_per_round": reads_per_round, "experiments": experiments}
     plan = {
         "strategies": list(dict.fromkeys(strategy or ["auto", "random"])),
         "budgets": _shares(budgets),

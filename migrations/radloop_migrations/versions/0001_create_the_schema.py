@@ -40,6 +40,11 @@ def upgrade() -> None:
         sa.Column("scores_key", sa.Text(), nullable=True),
         sa.Column("metrics", sa.JSON(), nullable=True),
         sa.Column("curve", sa.JSON(), nullable=False),
+        sa.Column("shortcuts", sa.JSON(), nullable=False),
+        sa.Column("synthetic_trial", sa.JSON(), nullable=True),
+        sa.Column("synthetic_unhelpful", sa.Boolean(), nullable=False),
+        sa.Column("generated_at_labels", INTEGER, nullable=False),
+        sa.Column("growth", sa.JSON(), nullable=False),
         sa.Column("unseen_changes", INTEGER, nullable=False),
         sa.Column("unseen_reads", INTEGER, nullable=False),
         sa.Column("changed_at", TIME, nullable=False),
@@ -102,6 +107,7 @@ def upgrade() -> None:
         sa.Column("attempt", INTEGER, nullable=False),
         sa.Column("progress", sa.Double(), nullable=False),
         sa.Column("stage", sa.Text(), nullable=True),
+        sa.Column("seconds_left", INTEGER, nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("result", sa.JSON(), nullable=True),
         sa.Column("created_at", TIME, nullable=False),
@@ -182,6 +188,7 @@ def upgrade() -> None:
         sa.Column("view", sa.Text(), nullable=True),
         sa.Column("body_part", sa.Text(), nullable=True),
         sa.Column("synthetic", sa.Boolean(), nullable=False),
+        sa.Column("drawn_on", sa.Boolean(), nullable=False),
         sa.Column("patient_pseudonym", sa.Text(), nullable=False),
         sa.Column("study_uid", sa.Text(), nullable=False),
         sa.Column("series_uid", sa.Text(), nullable=False),
@@ -217,6 +224,8 @@ def upgrade() -> None:
         sa.Column("seed", INTEGER, nullable=False),
         sa.Column("training_labels", INTEGER, nullable=False),
         sa.Column("labels_digest", sa.Text(), nullable=False),
+        sa.Column("synthetic_labels", INTEGER, nullable=False),
+        sa.Column("remove_drawings", sa.String(32), nullable=False),
         sa.Column("metrics", sa.JSON(), nullable=False),
         sa.Column("comparison", sa.JSON(), nullable=True),
         sa.Column("created_at", TIME, nullable=False),
@@ -380,6 +389,64 @@ def upgrade() -> None:
     )
     op.create_index("ix_reads_image_id", "reads", ["image_id"])
     op.create_index("ix_reads_project_id_user_id_id", "reads", ["project_id", "user_id", "id"])
+
+    op.create_table(
+        "generators",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("project_id", INTEGER, nullable=False),
+        sa.Column("cycle_id", INTEGER, nullable=False),
+        sa.Column("recipe", sa.String(32), nullable=False),
+        sa.Column("preset", sa.String(32), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=True),
+        sa.Column("conditions", sa.JSON(), nullable=False),
+        sa.Column("storage_id", sa.Uuid(), nullable=False),
+        sa.Column("seed", INTEGER, nullable=False),
+        sa.Column("training_images", INTEGER, nullable=False),
+        sa.Column("report", sa.JSON(), nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.ForeignKeyConstraint(["cycle_id"], ["jobs.id"], name="fk_generators_cycle_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_generators_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_generators"),
+    )
+    op.create_index("ix_generators_project_id", "generators", ["project_id"])
+
+    op.create_table(
+        "trained_on",
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("generator_id", INTEGER, nullable=False),
+        sa.ForeignKeyConstraint(["generator_id"], ["generators.id"], name="fk_trained_on_generator_id"),
+        sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_trained_on_image_id"),
+        sa.PrimaryKeyConstraint("image_id", "generator_id", name="pk_trained_on"),
+    )
+
+    op.create_table(
+        "provenance",
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("generator_id", INTEGER, nullable=False),
+        sa.Column("round", INTEGER, nullable=False),
+        sa.Column("source_id", sa.Uuid(), nullable=False),
+        sa.Column("target", sa.JSON(), nullable=False),
+        sa.Column("seed", INTEGER, nullable=False),
+        sa.Column("informativeness", sa.Double(), nullable=False),
+        sa.Column("faults", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["generator_id"], ["generators.id"], name="fk_provenance_generator_id"),
+        sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_provenance_image_id"),
+        sa.ForeignKeyConstraint(["source_id"], ["images.id"], name="fk_provenance_source_id"),
+        sa.PrimaryKeyConstraint("image_id", name="pk_provenance"),
+    )
+    op.create_index("ix_provenance_generator_id", "provenance", ["generator_id"])
+    op.create_index("ix_provenance_source_id", "provenance", ["source_id"])
+
+    op.create_table(
+        "sheet_entries",
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("user_id", INTEGER, nullable=False),
+        sa.Column("judged", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_sheet_entries_image_id"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_sheet_entries_user_id"),
+        sa.PrimaryKeyConstraint("image_id", "user_id", name="pk_sheet_entries"),
+    )
 
     _make_append_only("reads", "audit_events", "model_versions", "reports")
 

@@ -23,6 +23,7 @@ from radloop_api.routes import (
     projects,
     queue,
     session,
+    synthetic,
     users,
 )
 
@@ -56,6 +57,7 @@ def create_app(backend: Backend) -> FastAPI:
         labels,
         cycles,
         models,
+        synthetic,
         exports,
         dicomweb,
         audit,

@@ -38,6 +38,7 @@ TABS = {
     "images": Tab("Images", "engineer"),
     "import": Tab("Import", "engineer"),
     "models": Tab("Models", "engineer"),
+    "synthetic": Tab("Synthetic", "engineer"),
     "export": Tab("Export", "engineer"),
     "settings": Tab("Settings", "engineer"),
 }
@@ -85,6 +86,11 @@ def audit_page(user: Admin, request: Request) -> Response:
 @router.get("/projects/{project_id}")
 def project_home(project: MemberProject, user: Anyone) -> Response:
     return RedirectResponse(f"/projects/{project.id}/{'read' if user.role is Role.READER else 'overview'}")
+
+
+@router.get("/projects/{project_id}/sheet")
+def contact_sheet_page(project: MemberProject, user: Anyone, request: Request, backend: Server) -> Response:
+    return render(request, "sheet", tab="read", **_project_context(backend, project, user))
 
 
 @router.get("/projects/{project_id}/{tab}")

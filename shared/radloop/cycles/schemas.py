@@ -12,6 +12,11 @@ from radloop.schema import Reply, Request
 class Recipe(StrEnum):
     RANK = "rank"
     FINETUNE = "finetune"
+    CAGAN = "cagan"
+    PROJECTED_GAN = "projected-gan"
+
+
+GENERATING = (Recipe.CAGAN, Recipe.PROJECTED_GAN)
 
 
 class SizePreset(StrEnum):
@@ -35,6 +40,9 @@ class NewCycle(Request):
     network: Literal["default", "vgg16", "resnet18", "densenet121"] = Field(
         "default", description="What `finetune` trains; `default` is the project's encoder."
     )
+    retrain: bool = Field(
+        False, description="Train a new generator even if the stored one is not due for it."
+    )
     batch_size: int | None = Field(None, ge=1, le=10_000, description="Defaults to the project's setting.")
 
 
@@ -50,6 +58,21 @@ class FineTuningResult(Reply):
     )
 
 
+class Round(Reply):
+    generated: int
+    faults: dict[str, int] = Field(
+        description="How many the screen found with each. Only `smoke` keeps those."
+    )
+
+
+class GenerationResult(Round):
+    preset: SizePreset
+    generators: list[int]
+    trained: int = Field(description="How many of the generators are new; the rest were stored.")
+    kept: int
+    skipped: list[str] = Field(description="Findings with too few labelled training images to generate.")
+
+
 class CycleResult(Reply):
     embedded: int = Field(0, description="Images embedded in this cycle.")
     waiting: int = Field(0, description="Images left for the next one to embed.")
@@ -60,6 +83,7 @@ class CycleResult(Reply):
     comparison: Comparison | None = Field(None, description="What it made, against what was in service.")
     serving_version: int | None
     fine_tuning: FineTuningResult | None = None
+    generation: GenerationResult | None = None
 
 
 class CycleOut(Reply):
@@ -70,6 +94,7 @@ class CycleOut(Reply):
     state: JobState
     progress: float = Field(description="From 0 to 1.")
     stage: str | None
+    seconds_left: int | None = Field(description="Expected of a training recipe, from its pace so far.")
     error: str | None
     result: CycleResult | None
     created_at: datetime

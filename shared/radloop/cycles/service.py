@@ -2,7 +2,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
-from radloop.cycles.schemas import CycleOut, NewCycle, Recipe, Trigger
+from radloop.cycles.schemas import GENERATING, CycleOut, NewCycle, Recipe, Trigger
 from radloop.errors import Conflict, NotFound
 from radloop.jobs import lifecycle
 from radloop.jobs.broker import Broker
@@ -13,9 +13,12 @@ from radloop.projects.orm import Project
 from radloop.users.orm import User
 
 
-def cycles_of(project_id: int) -> Select[Job]:
+def cycles_of(project_id: int, recipes: list[Recipe] | None = None) -> Select[Job]:
     """Newest first."""
-    return select(Job).where(Job.project_id == project_id, Job.kind == JobKind.CYCLE).order_by(Job.id.desc())
+    cycles = (
+        select(Job).where(Job.project_id == project_id, Job.kind == JobKind.CYCLE).order_by(Job.id.desc())
+    )
+    return cycles.where(Job.params["recipe"].as_string().in_(recipes)) if recipes else cycles
 
 
 def start_cycle(
@@ -34,6 +37,8 @@ def start_cycle(
         JobQueue.FAST if new.recipe is Recipe.RANK else JobQueue.TRAIN,
         params,
     )
+    if new.recipe in GENERATING:
+        project.generated_at_labels = project.training_labels
     if by:
         record(db, by, "cycle.start", project_id=project.id, subject=job.id, recipe=new.recipe)
     return job
@@ -63,4 +68,6 @@ def resume_cycles(db: Session, project: Project, *, by: User) -> None:
 
 def describe(job: Job) -> CycleOut:
     columns = {name: getattr(job, name) for name in CycleOut.model_fields if name not in job.params}
+    if job.state is not JobState.RUNNING:
+        columns["seconds_left"] = None
     return CycleOut.model_validate(job.params | columns)

@@ -9,35 +9,54 @@ from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
 from radloop.cycles.pace import reads_between_cycles
-from radloop.cycles.schemas import NewCycle, Trigger
+from radloop.cycles.schemas import NewCycle, Recipe, Trigger
 from radloop.cycles.service import cycles_of, start_cycle
 from radloop.database.base import utcnow
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import ACTIVE, JobQueue, JobState
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
-from radloop.queue.batches import awaiting_first_read
+from radloop.queue.batches import awaiting_first_read, waiting_synthetic
 from radloop.queue.orm import Task
 
 SETTLE = timedelta(seconds=2)  # after an upload, in case more follows
 LONGEST_WAIT = timedelta(seconds=60)  # for a stream of uploads that never settles
 IDLE = timedelta(minutes=2)  # after the last read, before less than a batch is learnt from
 BACK_OFF = timedelta(seconds=15)  # after a cycle that failed; doubles with each further one
+# Labels before the first round of generation, and between rounds: the class-aware GAN paper reads 32.
+_FIRST_ROUND, _BETWEEN_ROUNDS = 50, 32
 
 
 def start_due_cycles(backend: Backend) -> list[Job]:
     with backend.database.read() as db:
-        candidates = [
-            project.id for project in db.scalars(select(Project)).all() if due(db, project, utcnow())
-        ]
+        candidates = [project.id for project in db.scalars(select(Project)).all() if _due_cycles(db, project)]
     started = []
     for project_id in candidates:
         with backend.database.write() as db:
             # Asked again under the lock, so that two schedulers never start the same cycle.
             project = lock_project(db, project_id)
-            if trigger := due(db, project, utcnow()):
-                started.append(start_cycle(db, backend.broker, project, NewCycle(), trigger, by=None))
+            for cycle, trigger in _due_cycles(db, project):
+                started.append(start_cycle(db, backend.broker, project, cycle, trigger, by=None))
     return started
+
+
+def _due_cycles(db: Session, project: Project) -> list[tuple[NewCycle, Trigger]]:
+    cycles = [(NewCycle(), trigger)] if (trigger := due(db, project, utcnow())) else []
+    if (recipe := project.settings.generator_recipe) and _generation_is_due(db, project):
+        cycles.append((NewCycle(recipe=Recipe(recipe)), Trigger.READS))
+    return cycles
+
+
+def _generation_is_due(db: Session, project: Project) -> bool:
+    """Not while the last round's images still wait for readers. A round that failed waits for more labels too."""
+    settings = project.settings
+    if not settings.automatic_cycles or project.paused_because or project.synthetic_stopped:
+        return False
+    if project.training_labels < max(_FIRST_ROUND, project.generated_at_labels + _BETWEEN_ROUNDS):
+        return False
+    if db.scalar(cycles_of(project.id).where(Job.queue == JobQueue.TRAIN, Job.state.in_(ACTIVE)).limit(1)):
+        return False
+    return settings.train_on_unread_synthetic or not db.scalar(waiting_synthetic(project).limit(1))
 
 
 def due(db: Session, project: Project, now: datetime) -> Trigger | None:

@@ -14,6 +14,7 @@ from radloop.models import orm as models
 from radloop.patients import orm as patients
 from radloop.projects import orm as projects
 from radloop.queue import orm as queue
+from radloop.synthetic import orm as synthetic
 from radloop.users import orm as users
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "patients",
     "projects",
     "queue",
+    "synthetic",
     "users",
 ]
 

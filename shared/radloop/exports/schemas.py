@@ -13,11 +13,12 @@ class ExportFormat(StrEnum):
     COCO = "coco"
     SR = "sr"
     FOLDER = "folder"
+    SYNTHETIC = "synthetic"
 
 
 class ExportRequest(Request):
     format: ExportFormat = ExportFormat.CSV
     manifest: bool = Field(
-        False, description="Zip it, with counts and checksums. `sr` and `folder` always are."
+        False, description="Zip it, with counts and checksums. Formats of many files always are."
     )
     sources: bool = Field(False, description="Add source names and patient ids. Needs `can_reidentify`.")

@@ -15,6 +15,7 @@ from radloop.exports.coco import coco
 from radloop.exports.folder import training_folder
 from radloop.exports.records import Export
 from radloop.exports.schemas import ExportFormat, ExportRequest
+from radloop.exports.synthetic import synthetic_images
 from radloop.images.sources import require_reidentification
 from radloop.patients.splits import fix_labelled_splits
 from radloop.projects.lock import lock_project
@@ -42,7 +43,11 @@ _ONE_FILE: dict[ExportFormat, tuple[str, str, Callable[[Export], Iterator[bytes]
     ExportFormat.READS_JSONL: ("reads.jsonl", "application/jsonl", labels.reads_jsonl),
     ExportFormat.COCO: ("coco.json", "application/json", coco),
 }
-_MANY_FILES = {ExportFormat.SR: _reports, ExportFormat.FOLDER: training_folder}
+_MANY_FILES = {
+    ExportFormat.SR: _reports,
+    ExportFormat.FOLDER: training_folder,
+    ExportFormat.SYNTHETIC: synthetic_images,
+}
 
 
 def start_export(backend: Backend, project: Project, request: ExportRequest, *, by: User) -> Download:

@@ -10,6 +10,7 @@ from radloop.images.schemas import ImageStatus
 from radloop.labels.orm import Label
 from radloop.projects.members import require_lead, require_member
 from radloop.queue.orm import Lease, Unblinded
+from radloop.synthetic.orm import SheetEntry
 from radloop.users.orm import User
 from radloop.users.schemas import Role
 
@@ -51,7 +52,8 @@ def shown_to(project_id: int, user: User) -> ColumnElement[bool]:
     )
     leased = exists().where(*same_study, Lease.image_id == given.id, Lease.user_id == user.id)
     opened = exists().where(*same_study, Unblinded.image_id == given.id, Unblinded.user_id == user.id)
-    return and_(shown, or_(leased, opened))
+    on_a_sheet = exists().where(SheetEntry.image_id == Image.id, SheetEntry.user_id == user.id)
+    return and_(shown, or_(leased, opened, on_a_sheet))
 
 
 def _member_image(db: Session, image_id: UUID, user: User) -> Image:

@@ -14,6 +14,7 @@ from radloop.models.scores import UNCERTAINTY, ImageScores
 from radloop.patients.orm import Patient
 from radloop.projects.orm import Project
 from radloop.queue.orm import Task
+from radloop.synthetic.report import provenance_of
 
 
 def matching(project: Project, wanted: ImageFilter) -> Select[Image, Patient, Label]:
@@ -26,6 +27,7 @@ def matching(project: Project, wanted: ImageFilter) -> Select[Image, Patient, La
         (Image.body_part, wanted.body_part),
         (Image.modality, wanted.modality),
         (Image.synthetic, wanted.synthetic),
+        (Image.drawn_on, wanted.drawn_on),
     )
     query = query.where(*(column == value for column, value in equal if value is not None))
     for condition, value in (
@@ -63,13 +65,14 @@ def describe_images(
     }
     probabilities = {finding.name: scores.of(image_ids, finding.key) for finding in project.findings}
     picked = select(Task.image_id, Task.reason).where(Task.image_id.in_(image_ids)).order_by(Task.created_at)
-    reasons = dict(db.execute(picked).all())
+    reasons, origins = dict(db.execute(picked).all()), provenance_of(db, project, image_ids)
     described = []
     for at, (image_id, uncertainty) in enumerate(
         zip(image_ids, scores.of(image_ids, UNCERTAINTY), strict=True)
     ):
         image, patient, label = rows[image_id]
         derived = {
+            "provenance": origins.get(image_id),
             "picked_as": reasons.get(image_id),
             "split": "retired" if image.retired else patient.split,
             "findings": answers_by_name(project, label.answers) if label else {},

@@ -104,6 +104,7 @@ def _new_row(project: Project, decoded: Decoded) -> Image:
         view=decoded.text("ViewPosition"),
         body_part=decoded.text("BodyPartExamined"),
         synthetic=decoded.text("SyntheticData") == "YES",
+        drawn_on=decoded.picture.is_drawn_on,
         patient_pseudonym=str(decoded.header.PatientID),
         study_uid=str(decoded.header.StudyInstanceUID),
         series_uid=str(decoded.header.SeriesInstanceUID),

@@ -39,6 +39,8 @@ class Image(Base):
     view: Mapped[str | None]
     body_part: Mapped[str | None]
     synthetic: Mapped[bool] = mapped_column(default=False)
+    # It has lines or marks in colour.
+    drawn_on: Mapped[bool] = mapped_column(default=False)
 
     # Pseudonyms, as they stand in the stored file.
     patient_pseudonym: Mapped[str]

@@ -6,68 +6,46 @@ from uuid import UUID, uuid4
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import delete, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import delete, select
 
 from radloop.audit.log import record
 from radloop.backend import Backend
 from radloop.boxes.geometry import fit_inside
 from radloop.boxes.schemas import Rectangle
 from radloop.database.engine import chunks
-from radloop.embeddings.orm import Embedding
 from radloop.errors import Conflict, NotFound
 from radloop.images import storage
 from radloop.images.browse import matching
+from radloop.images.moves import forget_pixels, move_images
 from radloop.images.orm import Image, Trash
 from radloop.images.schemas import ImageStatus, Review, ReviewAction
 from radloop.imaging.decode import open_stored, to_picture
 from radloop.imaging.dicom import set_pixels, write_dicom
 from radloop.imaging.picture import Picture, encode_png
-from radloop.masks.orm import Mask
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
-from radloop.queue.batches import drop_unservable_tasks
-from radloop.queue.second_reads import balance_tasks
+from radloop.synthetic.lineage import made_from, withdraw_generators
 from radloop.users.orm import User
 
-_READY, _HELD, _EXCLUDED = ImageStatus.READY, ImageStatus.HELD, ImageStatus.EXCLUDED
-# The status that each action gives, and those that it applies to. Only `release` ever ends a hold.
-_MOVES = {
-    ReviewAction.RELEASE: (_READY, [_HELD]),
-    ReviewAction.INCLUDE: (_READY, [_EXCLUDED]),
-    ReviewAction.EXCLUDE: (_EXCLUDED, [_READY]),
-    ReviewAction.HOLD: (_HELD, [_READY, _EXCLUDED]),
-    ReviewAction.DISCARD: (ImageStatus.DISCARDED, [_READY, _HELD, _EXCLUDED]),
-}
-_REASONS = {_EXCLUDED: "An engineer excluded it.", _HELD: "An engineer held it."}
+_REASONS = {ReviewAction.EXCLUDE: "An engineer excluded it.", ReviewAction.HOLD: "An engineer held it."}
 
 
 def review_images(backend: Backend, project: Project, review: Review, *, by: User) -> int:
-    """Returns how many images changed. Reads are kept, whatever happens to their image."""
-    status, applies_to = _MOVES[review.action]
+    """Returns how many images changed."""
     changed = 0
     for image_ids in chunks(_chosen(backend, project, review)):
         with backend.database.write() as db:
             locked = lock_project(db, project.id)
-            move = update(Image).where(Image.id.in_(image_ids), Image.status.in_(applies_to))
-            move = move.values(status=status, status_reason=_REASONS.get(status))
-            moved = db.execute(move.returning(Image.id, Image.storage_id)).all()
-            if not moved:
-                continue
-            if status is ImageStatus.DISCARDED:
-                _forget_pixels(db, moved)
-                db.execute(delete(Mask).where(Mask.image_id.in_(image_ids)))
-            drop_unservable_tasks(db, locked)
-            balance_tasks(db, locked, [image_id for image_id, _ in moved])
-            locked.note_change()
-            record(
-                db,
-                by,
-                f"images.{review.action}",
-                project_id=project.id,
-                images=[str(each) for each, _ in moved],
-            )
-            changed += len(moved)
+            if moved := move_images(db, locked, image_ids, review.action, _REASONS.get(review.action)):
+                locked.note_change()
+                record(
+                    db,
+                    by,
+                    f"images.{review.action}",
+                    project_id=project.id,
+                    images=[str(each) for each in moved],
+                )
+                changed += len(moved)
     empty_trash(backend)
     return changed
 
@@ -80,7 +58,8 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
         dataset.SOPInstanceUID = sop_uid  # other pixels are another instance
         set_pixels(dataset, values, dataset.PhotometricInterpretation)
     file = encode_png(values) if dataset is None else write_dicom(dataset)
-    storage_id = storage.save(backend.objects, file, to_picture(values, dataset))
+    picture = to_picture(values, dataset)
+    storage_id = storage.save(backend.objects, file, picture)
     with backend.database.write() as db:
         project = lock_project(db, image.project_id)
         current = db.get_one(Image, image.id)
@@ -88,7 +67,12 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
         if raced:
             db.add(Trash(storage_id=storage_id))
         else:
-            _forget_pixels(db, [(image.id, image.storage_id)])
+            forget_pixels(db, [(image.id, image.storage_id)])
+            withdraw_generators(db, [image.id])
+            move_images(
+                db, project, made_from(db, [image.id]), ReviewAction.DISCARD, "Its source was blacked out."
+            )
+            current.drawn_on = picture.is_drawn_on
             current.storage_id, current.sop_uid = storage_id, sop_uid
             project.note_change()
             record(db, by, "image.black_out", project_id=project.id, subject=image.id, boxes=len(boxes))
@@ -117,11 +101,6 @@ def _chosen(backend: Backend, project: Project, review: Review) -> Sequence[UUID
             if unknown := set(image_ids) - set(db.scalars(known.where(Image.id.in_(image_ids)))):
                 raise NotFound(f"There is no image {unknown.pop()} in this project, so nothing was changed.")
         return review.image_ids
-
-
-def _forget_pixels(db: Session, images: Sequence[tuple[UUID, UUID]]) -> None:
-    db.add_all(Trash(storage_id=storage_id) for _, storage_id in images)
-    db.execute(delete(Embedding).where(Embedding.image_id.in_([image_id for image_id, _ in images])))
 
 
 def _covered(values: NDArray[Any], picture: Picture, boxes: Sequence[Rectangle]) -> NDArray[Any]:

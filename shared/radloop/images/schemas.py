@@ -10,6 +10,7 @@ from radloop.patients.schemas import Split
 from radloop.projects.schemas import Code
 from radloop.queue.schemas import PickReason
 from radloop.schema import Name, Reply, Request
+from radloop.synthetic.schemas import ProvenanceOut
 
 
 class ImageStatus(StrEnum):
@@ -58,6 +59,7 @@ class ImageFilter(Request):
     body_part: Code | None = None
     modality: Code | None = None
     synthetic: bool | None = None
+    drawn_on: bool | None = None
     labelled: bool | None = None
     eligible: bool | None = None
     finding: Name | None = None
@@ -77,6 +79,8 @@ class ImageOut(Reply):
     status: ImageStatus
     status_reason: str | None
     synthetic: bool
+    provenance: ProvenanceOut | None = Field(description="If radloop generated it.")
+    drawn_on: bool = Field(description="Whether it has lines or marks in colour.")
     width: int
     height: int
     spacing: list[float] | None

@@ -11,6 +11,7 @@ from radloop.imaging.capture import add_capture_pixels, capture_header
 from radloop.imaging.decode import DICOM, open_stored, to_picture
 from radloop.imaging.dicom import read_dicom, write_dicom
 from radloop.imaging.picture import Picture, decode_png
+from radloop.imaging.schemas import Drawings
 from radloop.objects.store import ObjectStore
 
 
@@ -47,6 +48,13 @@ def load_file(objects: ObjectStore, image: Image) -> bytes:
 
 def load_picture(objects: ObjectStore, image: Image) -> Picture:
     return to_picture(*open_stored(load_file(objects, image), image.media_type))
+
+
+def load_preview(objects: ObjectStore, image: Image, remove: Drawings) -> bytes:
+    """What models are given. The stored file and the stored preview keep their drawings."""
+    if image.drawn_on and remove != Drawings.OFF:
+        return load_picture(objects, image).preview_png(remove)
+    return objects.get(preview_key(image.storage_id))
 
 
 def reference_header(image: Image) -> Dataset:

@@ -80,7 +80,7 @@ def decode(name: str, data: bytes, keys: Keys) -> Decoded:
         raise Unreadable(f"The file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
     if kind is formats.Format.RASTER:
         values = read_raster(data)
-        digest = _digest(values, inverted=False)
+        digest = pixel_digest(values, inverted=False)
         header = Dataset()
         header.PatientID = _pseudonym(keys, SourceIds(), digest)
         _fill_uids(header, keys, digest)
@@ -108,7 +108,7 @@ def to_picture(values: NDArray[Any], dataset: Dataset | None) -> Picture:
 def _decode_dicom(data: bytes, keys: Keys) -> Decoded:
     dataset = read_dicom(data)
     values, photometric = decode_pixels(dataset)
-    digest = _digest(values, inverted=photometric == "MONOCHROME1")
+    digest = pixel_digest(values, inverted=photometric == "MONOCHROME1")
     source = SourceIds(
         patient_id=real_patient_id(_text(dataset, "PatientID")),
         issuer=_text(dataset, "IssuerOfPatientID"),
@@ -137,7 +137,7 @@ def _fill_uids(header: Dataset, keys: Keys, digest: bytes) -> None:
             setattr(header, keyword, keys.uid(f"{keyword} {digest.hex()}"))
 
 
-def _digest(values: NDArray[Any], *, inverted: bool) -> bytes:
+def pixel_digest(values: NDArray[Any], *, inverted: bool) -> bytes:
     """The same for the same pixels, whatever file, syntax or container size they came in."""
     digest = hashlib.sha256(repr((values.shape, inverted)).encode())
     digest.update(

@@ -8,6 +8,9 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
+from radloop.imaging.drawings import drawing_mask, without_drawings
+from radloop.imaging.schemas import Drawings
+
 PREVIEW_SIDE = 512
 
 
@@ -61,9 +64,13 @@ class Picture:
     def rendered_jpeg(self) -> bytes:
         return bytes(imagecodecs.jpeg8_encode(self.grey() if self.colour is None else self.colour, level=92))
 
-    def preview_png(self) -> bytes:
+    @property
+    def is_drawn_on(self) -> bool:
+        return self.colour is not None and bool(drawing_mask(self.colour, Drawings.ANY).any())
+
+    def preview_png(self, remove: Drawings = Drawings.OFF) -> bytes:
         """The first view, shrunk. Every encoder sees this, in training and in prediction."""
-        grey = self.grey()
+        grey = self.grey() if self.colour is None else without_drawings(self.grey(), self.colour, remove)
         if (scale := PREVIEW_SIDE / max(grey.shape)) < 1:
             height, width = (max(1, round(side * scale)) for side in grey.shape)
             return encode_png(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA))

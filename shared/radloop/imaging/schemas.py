@@ -1,8 +1,17 @@
+from enum import StrEnum
 from uuid import UUID
 
 from pydantic import Field
 
 from radloop.schema import Reply
+
+
+class Drawings(StrEnum):
+    """Which coloured lines are painted out."""
+
+    OFF = "off"
+    GREEN = "green"
+    ANY = "any"
 
 
 class ViewOut(Reply):

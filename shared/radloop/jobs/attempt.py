@@ -65,10 +65,10 @@ class Attempt:
         finally:
             done.set()
 
-    def report(self, progress: float, stage: str) -> None:
+    def report(self, progress: float, stage: str, seconds_left: int | None = None) -> None:
         self.progress = progress
         with self.backend.database.write() as db:
-            self._update(db, progress=progress, stage=stage)
+            self._update(db, progress=progress, stage=stage, seconds_left=seconds_left)
 
     @contextmanager
     def write(self) -> Iterator[tuple[Session, Project]]:

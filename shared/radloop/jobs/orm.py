@@ -23,6 +23,7 @@ class Job(Base):
     attempt: Mapped[int] = mapped_column(default=0)
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
+    seconds_left: Mapped[int | None]
     error: Mapped[str | None]
     result: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)

@@ -7,6 +7,7 @@ class JobKind(StrEnum):
     COMPARISON = "comparison"
     FINAL_REPORT = "final_report"
     ONNX_EXPORT = "onnx_export"
+    GENERATION = "generation"
 
 
 class JobState(StrEnum):

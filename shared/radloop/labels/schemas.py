@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from enum import StrEnum
 from uuid import UUID
 
@@ -17,6 +18,12 @@ class Answer(StrEnum):
 
 
 CODES: dict[str, int] = {Answer.PRESENT: 1, Answer.ABSENT: 0, Answer.UNCERTAIN: -1}
+
+
+def answers_of(findings: Sequence[str], codes: Sequence[int]) -> dict[str, str]:
+    """A finding with any other code was not read."""
+    named = {code: answer for answer, code in CODES.items()}
+    return {finding: named[code] for finding, code in zip(findings, codes, strict=True) if code in named}
 
 
 class Source(StrEnum):

@@ -55,8 +55,12 @@ def load_mask(db: Session, image: Image) -> bytes:
     raise NotFound("This image has no lung mask.")
 
 
+def image_name(mask_name: str) -> str:
+    return _MASK_SUFFIX.sub("", mask_name)
+
+
 def _match(db: Session, backend: Backend, project: Project, names: Iterable[str]) -> dict[str, UUID | Miss]:
-    plain = {name: _MASK_SUFFIX.sub("", name) for name in names}
+    plain = {name: image_name(name) for name in names}
     matches = find_images(db, backend.keys, project.id, plain.values())
     return {name: matches[plain[name]] for name in plain}
 
@@ -69,7 +73,7 @@ def _import(backend: Backend, upload: Upload, match: UUID | Miss) -> FileResult:
         image = db.get_one(Image, match)
     if image.status is ImageStatus.DISCARDED:
         raise Unreadable("Its image was discarded.")
-    png = encode_png(_binary(levels, image))
+    png = encode_png(binary_mask(levels, image.width, image.height))
     with backend.database.write() as db:
         lock_project(db, image.project_id)
         unchanged = (old := db.get(Mask, image.id)) is not None and old.png == png
@@ -79,11 +83,12 @@ def _import(backend: Backend, upload: Upload, match: UUID | Miss) -> FileResult:
     )
 
 
-def _binary(levels: np.typing.NDArray[np.uint16], image: Image) -> np.typing.NDArray[np.uint8]:
-    height, width = levels.shape
-    if abs(width / height / (image.width / image.height) - 1) > _ASPECT_TOLERANCE:
+def binary_mask(levels: np.typing.NDArray[np.uint16], width: int, height: int) -> np.typing.NDArray[np.uint8]:
+    """0 or 255, at its image's size."""
+    rows, columns = levels.shape
+    if abs(columns / rows / (width / height) - 1) > _ASPECT_TOLERANCE:
         raise Unreadable(
-            f"The mask is {width} x {height}, which is not the shape of its {image.width} x {image.height} image."
+            f"The mask is {columns} x {rows}, which is not the shape of its {width} x {height} image."
         )
     counts = np.bincount(levels.ravel())
     top = len(counts) - 1
@@ -95,7 +100,5 @@ def _binary(levels: np.typing.NDArray[np.uint16], image: Image) -> np.typing.NDA
         inside = levels > top / 2
     else:
         raise Unreadable("It has many shades of grey, so it looks like an image and not a mask.")
-    resized = cv2.resize(
-        inside.astype(np.uint8) * 255, (image.width, image.height), interpolation=cv2.INTER_LINEAR
-    )
+    resized = cv2.resize(inside.astype(np.uint8) * 255, (width, height), interpolation=cv2.INTER_LINEAR)
     return (resized >= 128).astype(np.uint8) * 255

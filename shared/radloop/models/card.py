@@ -27,6 +27,7 @@ def model_card(project: Project, model: ModelVersion) -> str:
             "## Model",
             "",
             f"- Stored on {model.created_at:%Y-%m-%d}, from {model.training_labels:,} training labels, with seed {model.seed}.",
+            f"- Synthetic images beside them: {model.synthetic_labels:,}. Coloured drawings painted out: {model.remove_drawings}.",
             f"- Encoder: `{encoder['name']}`, {'fine-tuned' if encoder['fine_tuned'] else 'frozen'}. Its licence applies.",
             f"- Outputs, in order ({project.task}): {', '.join(names[key] for key in model.findings)}.",
             f"- SHA-256 of the safetensors file: `{model.sha256}`.",

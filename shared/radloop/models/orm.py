@@ -5,6 +5,7 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from radloop.database.base import Base, utcnow
+from radloop.imaging.schemas import Drawings
 
 
 class ModelVersion(Base):
@@ -22,6 +23,8 @@ class ModelVersion(Base):
     findings: Mapped[list[Any]]
     seed: Mapped[int]
     training_labels: Mapped[int]
+    synthetic_labels: Mapped[int]
+    remove_drawings: Mapped[Drawings]
     labels_digest: Mapped[str]
     # Findings in here go by key, not by name.
     metrics: Mapped[dict[str, Any]]

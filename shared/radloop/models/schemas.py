@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from radloop.imaging.schemas import Drawings
 from radloop.schema import Reply, Request
 
 
@@ -46,6 +47,7 @@ class FindingMetrics(Reply):
     sensitivity: Estimate | None
     specificity: Estimate | None
     ppv: Estimate | None
+    accuracy: float | None
     f1: float | None
     roc: list[tuple[float, float]] | None = Field(description="False and true positive rates.")
 
@@ -65,7 +67,11 @@ class ModelOut(Reply):
     pinned: bool
     encoder: dict[str, Any] = Field(description="The encoder, its weights' checksum and the preprocessing.")
     seed: int
-    training_labels: int
+    training_labels: int = Field(description="Of real images.")
+    synthetic_labels: int = Field(
+        description="Synthetic images beside them; none unless they won their trial."
+    )
+    remove_drawings: Drawings
     sha256: str
     metrics: Metrics = Field(description="As measured when the version was stored.")
     comparison: Comparison | None

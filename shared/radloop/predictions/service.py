@@ -26,7 +26,9 @@ def predict(backend: Backend, project: Project, uploads: Iterable[Upload], *, by
             results.append(Prediction(file=item.file, error=item.reason))
             continue
         try:
-            preview = decode(item.name, item.data, backend.keys).picture.preview_png()
+            preview = decode(item.name, item.data, backend.keys).picture.preview_png(
+                project.settings.remove_drawings
+            )
         except Unreadable as error:
             results.append(Prediction(file=item.name, error=str(error)))
         else:

@@ -57,6 +57,14 @@ class Project(Base):
     scores_key: Mapped[str | None]
     metrics: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     curve: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
+    shortcuts: Mapped[list[Any]] = mapped_column(default=list)
+    synthetic_trial: Mapped[dict[str, Any] | None]
+    # Enough of the present generators' images have been read, and have not helped.
+    synthetic_unhelpful: Mapped[bool] = mapped_column(default=False)
+
+    # As of the last cycle that generated.
+    generated_at_labels: Mapped[int] = mapped_column(default=0)
+    growth: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
 
     # What no cycle has seen yet. The scheduler reads these instead of counting rows.
     unseen_changes: Mapped[int] = mapped_column(default=0)
@@ -81,6 +89,10 @@ class Project(Base):
     @property
     def multiclass(self) -> bool:
         return self.task is TaskType.MULTICLASS
+
+    @property
+    def synthetic_stopped(self) -> bool:
+        return self.synthetic_unhelpful and self.settings.stop_unhelpful_synthetic
 
     def note_change(self) -> None:
         """Images, tables or settings changed, so a cycle is due."""

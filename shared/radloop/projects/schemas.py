@@ -6,6 +6,7 @@ from uuid import UUID
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, AliasChoices, Field, field_validator, model_validator
 
+from radloop.imaging.schemas import Drawings
 from radloop.models.schemas import Gain
 from radloop.schema import Name, Prose, Reply, Request, fold
 from radloop.users.schemas import Role
@@ -98,6 +99,22 @@ class ProjectSettings(ReadingRules):
         le=512,
         description="Side of the square that the encoder sees. Default: 224, or 448 on a GPU.",
     )
+    remove_drawings: Drawings = Field(
+        Drawings.OFF, description="Coloured lines to paint out of what models see. The originals are kept."
+    )
+    framing: Literal["pad", "crop"] = Field("pad", description="How `projected-gan` makes a film square.")
+    generator_recipe: Literal["cagan", "projected-gan"] | None = Field(
+        None, description="What the scheduler generates images with, as labels come in."
+    )
+    synthetic_share: float = Field(
+        0.2, ge=0, le=0.8, description="The most of a batch, while real images remain."
+    )
+    stop_unhelpful_synthetic: bool = Field(
+        True, description="Stop queuing synthetic images once those that were read have not helped."
+    )
+    train_on_unread_synthetic: bool = Field(
+        False, description="Let models take unread synthetic images too, with their intended labels."
+    )
     views: list[Code] = Field([], max_length=50, description="Eligible DICOM views; empty admits all.")
     body_parts: list[Code] = Field([], max_length=50, description="Eligible body parts; empty admits all.")
 
@@ -134,6 +151,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "modality": Modality.RADIOGRAPH,
         "task": TaskType.MULTICLASS,
         "findings": ["Normal", "Cardiomegaly"],
+        "settings": {"remove_drawings": Drawings.GREEN},
     },
     Preset.TUBERCULOSIS: {
         "modality": Modality.CT,
@@ -197,8 +215,9 @@ class ProjectStatus(Reply):
     images_retired: int
     views: dict[str, int]
     body_parts: dict[str, int]
+    images_synthetic: int
     patients: int
-    labelled: int
+    labelled: int = Field(description="Real images only, as are the counts by split and by finding.")
     labelled_by_split: dict[str, int]
     findings: dict[str, FindingCount]
     reads: int

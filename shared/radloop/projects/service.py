@@ -1,11 +1,13 @@
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
+from radloop.embeddings.orm import Embedding
 from radloop.errors import Conflict, NotFound
+from radloop.images.orm import Image
 from radloop.projects.orm import Finding, Member, Project
 from radloop.projects.schemas import NewProject, ReadingRules
-from radloop.queue.batches import drop_unservable_tasks
+from radloop.queue.batches import drop_unservable_tasks, requeue
 from radloop.queue.second_reads import balance_project
 from radloop.schema import fold
 from radloop.users.orm import User
@@ -60,8 +62,13 @@ def change_settings(db: Session, project: Project, change: ReadingRules, *, by: 
         project.note_change()
     if given.keys() & {"encoder", "encoder_pixels"}:
         project.encoder = None
-    if given.keys() & {"encoder", "encoder_pixels", "stop_on_plateau"}:
+    if given.keys() & {"encoder", "encoder_pixels", "stop_on_plateau", "remove_drawings"}:
         project.paused_because = None
+    if "remove_drawings" in given:
+        drawn_on = select(Image.id).where(Image.project_id == project.id, Image.drawn_on)
+        db.execute(delete(Embedding).where(Embedding.image_id.in_(drawn_on)))
+    if given.keys() & {"synthetic_share", "stop_unhelpful_synthetic"}:
+        requeue(db, project)
     if given.keys() & {"views", "body_parts", "reads_per_image", "evaluation_reads_per_image"}:
         drop_unservable_tasks(db, project)
         balance_project(db, project)

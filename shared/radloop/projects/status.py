@@ -37,7 +37,7 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         .select_from(Label)
         .join(Image)
         .join(Patient)
-        .where(Label.project_id == project.id, Image.status == ImageStatus.READY)
+        .where(Label.project_id == project.id, Image.status == ImageStatus.READY, ~Image.synthetic)
     ):
         by_split["retired" if retired else split.value] += 1
         answers.update(label.items())
@@ -50,6 +50,7 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         body_parts=tally(Image.body_part),
         disputed=count(select(Label.image_id).where(Label.project_id == project.id, Label.disputed)),
         images_retired=count(images.where(Image.retired)),
+        images_synthetic=count(images.where(Image.synthetic)),
         patients=count(select(Patient.id).where(Patient.project_id == project.id)),
         labelled=by_split.total(),
         labelled_by_split=by_split,
@@ -70,7 +71,11 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         gain=Gain.model_validate(project.gain) if project.gain else None,
         notes=[],
     )
-    status.notes = _notes(status)
+    status.notes = _notes(status) + project.shortcuts
+    if project.synthetic_stopped:
+        status.notes.append(
+            "Synthetic images are no longer queued: those that were read have not helped the model."
+        )
     return status
 
 

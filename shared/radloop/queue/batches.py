@@ -18,8 +18,7 @@ from radloop.projects.orm import Project
 from radloop.queue.evaluation_draws import EVALUATION_SPLITS, draw
 from radloop.queue.orm import Lease, Task
 from radloop.queue.schemas import LIVE, PickReason, TaskState
-
-SYNTHETIC_SHARE = 0.2
+from radloop.synthetic.orm import Provenance
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,9 @@ def add_batch(
     wanted = max(_round_fairly(size * share), size - len(training)) if share else 0
     evaluation = _evaluation_picks(db, project, wanted)
     real = training[: size - len(evaluation)]
-    # Synthetic images take at most their share while real ones remain, and any room left after.
-    room = max(int(size * SYNTHETIC_SHARE), size - len(real) - len(evaluation))
-    synthetic = _draw(
-        db, _unqueued(project, Split.TRAIN).where(Image.synthetic), min(room, size - len(evaluation))
-    )
+    synthetic = _synthetic_picks(db, project, size, size - len(evaluation), len(real))
     real = real[: size - len(evaluation) - len(synthetic)]
-    picks = _interleave(real, evaluation, [Pick(image_id, PickReason.RANDOM) for image_id in synthetic])
+    picks = _interleave(real, evaluation, synthetic)
     if picks:
         rows = [
             vars(pick) | {"project_id": project.id, "cycle_id": cycle_id, "position": position}
@@ -61,10 +56,30 @@ def add_batch(
     return len(picks)
 
 
-def replace_queue(db: Session, project: Project, size: int, ranked: Sequence[Pick], cycle_id: int) -> int:
+def replace_queue(
+    db: Session, project: Project, size: int, ranked: Sequence[Pick], cycle_id: int | None
+) -> int:
     """A fresh ranking replaces the tasks that nobody has been given yet. Second reads keep their place."""
     db.execute(delete(Task).where(Task.project_id == project.id, awaiting_first_read(), ~_ever_leased()))
     return add_batch(db, project, size, ranked, cycle_id)
+
+
+def requeue(db: Session, project: Project) -> None:
+    """Deal the waiting tasks again, in their order, so that new synthetic images get their places among them."""
+    waiting = select(Task).where(Task.project_id == project.id, awaiting_first_read(), ~_ever_leased())
+    tasks = db.scalars(waiting.order_by(Task.position)).all()
+    picks = [Pick(task.image_id, task.reason, scores=task.scores) for task in tasks]
+    replace_queue(
+        db, project, max(project.settings.batch_size, len(tasks)), picks, tasks[0].cycle_id if tasks else None
+    )
+
+
+def waiting_synthetic(project: Project) -> Select[UUID]:
+    """The unread ones, in the order of the queue: the latest round first, and its most informative first."""
+    images = unlabelled(project, Split.TRAIN).outerjoin(Provenance, Provenance.image_id == Image.id)
+    return images.where(Image.synthetic).order_by(
+        Provenance.round.desc().nulls_last(), Provenance.informativeness.desc(), Image.draw
+    )
 
 
 def drop_waiting_tasks(db: Session, images: Select[UUID] | Sequence[UUID]) -> None:
@@ -94,8 +109,12 @@ def _ever_leased() -> ColumnElement[bool]:
 
 
 def _unqueued(project: Project, split: Split) -> Select[UUID]:
+    return unlabelled(project, split).where(~_queued())
+
+
+def _queued() -> ColumnElement[bool]:
     task = aliased(Task)
-    return unlabelled(project, split).where(~exists().where(task.image_id == Image.id, task.state.in_(LIVE)))
+    return exists().where(task.image_id == Image.id, task.state.in_(LIVE))
 
 
 def _draw(db: Session, images: Select[UUID], count: int) -> list[UUID]:
@@ -116,6 +135,16 @@ def _training_picks(db: Session, project: Project, size: int, ranked: Sequence[P
             Pick(each, PickReason.RANDOM) for each in _draw(db, pool, size + len(picks)) if each not in free
         ]
     return picks[:size]
+
+
+def _synthetic_picks(db: Session, project: Project, size: int, places: int, real: int) -> list[Pick]:
+    """At most their share of the batch while real images remain, and any of the `places` that those leave."""
+    share = project.settings.synthetic_share
+    if not share or project.synthetic_stopped:
+        return []
+    count = min(max(int(size * share + 1e-6), places - real), places)
+    image_ids = db.scalars(waiting_synthetic(project).where(~_queued()).limit(count))
+    return [Pick(image_id, PickReason.SYNTHETIC) for image_id in image_ids]
 
 
 def _evaluation_picks(db: Session, project: Project, count: int) -> list[Pick]:

@@ -10,18 +10,20 @@ from radloop.audit.log import record
 from radloop.database.base import utcnow
 from radloop.database.engine import Database
 from radloop.errors import Forbidden, Invalid, NotFound
+from radloop.images.moves import move_images
 from radloop.images.orm import Image
-from radloop.images.schemas import ImageStatus
+from radloop.images.schemas import ReviewAction
 from radloop.labels.orm import Label, Read
 from radloop.labels.schemas import Source
 from radloop.patients.orm import Patient
 from radloop.projects.lock import lock_project
 from radloop.projects.members import require_member
 from radloop.projects.orm import Project
-from radloop.queue.batches import add_batch, drop_unservable_tasks
+from radloop.queue.batches import add_batch
 from radloop.queue.orm import Lease, Task, Unblinded
 from radloop.queue.schemas import SkipReason, TaskOut, TaskState
 from radloop.queue.second_reads import balance_tasks
+from radloop.synthetic.lineage import deformed_from
 from radloop.users.orm import User
 
 
@@ -101,13 +103,12 @@ def skip_task(db: Session, task_id: UUID, reason: SkipReason, *, by: User) -> No
     image = db.get_one(Image, task.image_id)
     if reason is SkipReason.IMPLAUSIBLE_SYNTHETIC and not image.synthetic:
         raise Invalid("This image is not synthetic.")
-    # A hold outranks an exclusion: it also hides the image.
-    if image.status is ImageStatus.READY or (
-        image.status is ImageStatus.EXCLUDED and reason is SkipReason.VISIBLE_IDENTIFIER
-    ):
-        image.status = ImageStatus.HELD if reason is SkipReason.VISIBLE_IDENTIFIER else ImageStatus.EXCLUDED
-        image.status_reason = f"A reader reported: {reason.replace('_', ' ')}."
-    drop_unservable_tasks(db, project)
+    reported = f"A reader reported: {reason.replace('_', ' ')}."
+    if reason is SkipReason.VISIBLE_IDENTIFIER:
+        move_images(db, project, deformed_from(db, image.id), ReviewAction.HOLD, reported)
+        move_images(db, project, [image.id], ReviewAction.HOLD, reported)
+    else:
+        move_images(db, project, [image.id], ReviewAction.EXCLUDE, reported)
     record(db, by, "task.skip", project_id=project.id, subject=image.id, reason=reason)
 
 

@@ -29,6 +29,7 @@ class PickReason(StrEnum):
     HINT = "hint"
     DOUBT = "doubt"
     EVALUATION = "evaluation"
+    SYNTHETIC = "synthetic"
 
 
 class SkipReason(StrEnum):

@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from radloop.cycles import service
-from radloop.cycles.schemas import CycleOut, NewCycle, Trigger
+from radloop.cycles.schemas import CycleOut, NewCycle, Recipe, Trigger
 from radloop.projects.lock import lock_project
 from radloop_api.permissions import Engineer, EngineerProject, Number, Server
 
@@ -22,11 +22,16 @@ def start_cycle(
 
 @router.get("/projects/{project_id}/cycles")
 def list_cycles(
-    project: EngineerProject, backend: Server, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    project: EngineerProject,
+    backend: Server,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    recipe: Annotated[list[Recipe] | None, Query()] = None,
 ) -> list[CycleOut]:
     """Newest first."""
     with backend.database.read() as db:
-        return [service.describe(job) for job in db.scalars(service.cycles_of(project.id).limit(limit))]
+        return [
+            service.describe(job) for job in db.scalars(service.cycles_of(project.id, recipe).limit(limit))
+        ]
 
 
 @router.post("/projects/{project_id}/cycles/resume", status_code=204)

@@ -21,6 +21,7 @@ from radloop.images.schemas import (
     UploadResults,
 )
 from radloop.imaging.decode import DICOM, PNG
+from radloop.imaging.schemas import Drawings
 from radloop.masks.service import import_masks, load_mask
 from radloop.models.scores import load_scores
 from radloop.projects.service import get_project
@@ -109,9 +110,9 @@ def get_pixels(image: ViewedImage, backend: Server) -> Response:
 
 
 @router.get("/images/{image_id}/preview", **binary(PNG))
-def get_preview(image: ViewedImage, backend: Server) -> Response:
-    """The first view at 512 pixels or less, as the model is given it."""
-    return Response(backend.objects.get(storage.preview_key(image.storage_id)), media_type=PNG)
+def get_preview(image: ViewedImage, backend: Server, remove_drawings: Drawings = Drawings.OFF) -> Response:
+    """The first view at 512 pixels or less, as models are given it under that setting."""
+    return Response(storage.load_preview(backend.objects, image, remove_drawings), media_type=PNG)
 
 
 @router.get("/images/{image_id}/file", **binary(DICOM, PNG))

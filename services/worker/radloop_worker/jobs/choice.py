@@ -4,11 +4,11 @@ from contextlib import suppress
 from typing import Any
 
 from radloop.errors import Conflict
-from radloop.images.storage import preview_key
 from radloop.jobs.attempt import Attempt
 from radloop.projects.orm import Project
 from radloop_worker.jobs.datasets import projection_sample
 from radloop_worker.jobs.encoding import StoredEncoder, make_encoder, open_encoder
+from radloop_worker.jobs.films import load_previews
 from radloop_worker.learning.backbone import default_pixels
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.projection import SAMPLE
@@ -25,7 +25,7 @@ def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
     if not sample:
         return None
     by_hardware = old["pixels"] if old else default_pixels(choose_device(backend.settings.device))
-    previews = [backend.objects.get(preview_key(each)) for each in sample]
+    previews = load_previews(attempt, sample, settings.remove_drawings)
     encoder = make_encoder(backend, settings.encoder, settings.encoder_pixels or by_hardware, previews)
     with attempt.write() as (_, now):
         if _choice(now) == _choice(project):  # else someone has chosen another meanwhile

@@ -1,24 +1,28 @@
 """A project's labels and pool, as arrays. This is the only place where learning gets its data."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import select
+from sqlalchemy import JSON, exists, func, null, select, type_coerce
 from sqlalchemy.orm import Session
 
 from radloop.embeddings.orm import Embedding
 from radloop.embeddings.shards import Place
 from radloop.images.orm import Image, in_play
 from radloop.labels.orm import Label
-from radloop.labels.schemas import CODES
+from radloop.labels.schemas import CODES, Source
 from radloop.patients.orm import Patient
 from radloop.patients.schemas import Split
 from radloop.projects.orm import Project
-from radloop.queue.orm import Task
+from radloop.queue.orm import Lease, Task
 from radloop.queue.schemas import TaskState
+from radloop.synthetic.orm import Generator, Provenance
+from radloop.synthetic.schemas import GeneratorState
 from radloop_worker.learning.arrays import NOT_READ, Floats, Ids, Labels
 
 
@@ -48,6 +52,14 @@ class LabelledImages:
 
 
 @dataclass(frozen=True)
+class SyntheticImages:
+    images: LabelledImages
+    read: int  # the first so many of them
+    # Reads that have gone on the generators now in use, and on imported synthetic images.
+    spent: int
+
+
+@dataclass(frozen=True)
 class EmbeddedImages:
     """The training and validation images that are embedded so far, in random order."""
 
@@ -71,7 +83,50 @@ def labelled_images(db: Session, project: Project, split: Split) -> LabelledImag
         .where(Patient.split == split, Patient.split_fixed)
         .order_by(Label.image_id)
     )
-    rows, keys = list({row.id: row for row in found}.values()), [finding.key for finding in project.findings]
+    return _as_arrays(project, list({row.id: row for row in found}.values()))
+
+
+def synthetic_images(db: Session, project: Project, most: int) -> SyntheticImages:
+    """Those that a reader has read; then, if the project allows it, the latest and most informative of the rest."""
+    is_read = func.coalesce(Label.source != Source.TABLE, False)
+    answers = type_coerce(func.coalesce(Label.answers, Provenance.target), JSON).label("answers")
+    query = (
+        select(
+            Image.id,
+            Image.patient_id,
+            Image.view,
+            answers,
+            null().label("reason"),
+            null().label("probability"),
+        )
+        .add_columns(is_read.label("is_read"))
+        .select_from(Image)
+        .outerjoin(Label)
+        .outerjoin(Provenance, Provenance.image_id == Image.id)
+        .where(in_play(project), Image.synthetic, answers.is_not(None))
+        .order_by(
+            is_read.desc(), Provenance.round.desc().nulls_last(), Provenance.informativeness.desc(), Image.id
+        )
+    )
+    allowed = query if project.settings.train_on_unread_synthetic else query.where(is_read)
+    rows = db.execute(allowed.limit(most)).all()
+    # Rejections count too: each took a reader's time, unless it was on a contact sheet.
+    answered = exists().where(Lease.image_id == Image.id, Lease.skipped.is_not(None)) | is_read
+    earlier = exists().where(Provenance.image_id == Image.id, Generator.id == Provenance.generator_id)
+    spent = (
+        select(func.count())
+        .select_from(Image)
+        .outerjoin(Label)
+        .where(Image.project_id == project.id, Image.synthetic)
+    )
+    spent = spent.where(answered, ~earlier.where(Generator.state != GeneratorState.CURRENT))
+    return SyntheticImages(
+        _as_arrays(project, rows), sum(bool(row.is_read) for row in rows), db.scalar(spent) or 0
+    )
+
+
+def _as_arrays(project: Project, rows: Sequence[Any]) -> LabelledImages:
+    keys = [finding.key for finding in project.findings]
     codes = [[CODES.get(row.answers.get(key, ""), NOT_READ) for key in keys] for row in rows]
     return LabelledImages(
         image_ids=[row.id for row in rows],
@@ -105,10 +160,8 @@ def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages
 
 
 def projection_sample(db: Session, project: Project, size: int) -> list[UUID]:
-    """The storage ids of a random sample of real training images."""
+    """A random sample of real training images."""
     sample = (
-        select(Image.storage_id)
-        .join(Patient)
-        .where(in_play(project), Patient.split == Split.TRAIN, ~Image.synthetic)
+        select(Image.id).join(Patient).where(in_play(project), Patient.split == Split.TRAIN, ~Image.synthetic)
     )
     return list(db.scalars(sample.order_by(Image.draw).limit(size)))

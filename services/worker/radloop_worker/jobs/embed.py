@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from uuid import UUID
 
 import numpy as np
@@ -12,10 +11,10 @@ from radloop.database.engine import chunks, insert_new
 from radloop.embeddings.orm import Embedding
 from radloop.embeddings.shards import SHARD_ROWS, Place, load_vectors, save_shard
 from radloop.images.orm import Image, in_play
-from radloop.images.storage import preview_key
 from radloop.jobs.attempt import Attempt
 from radloop.projects.orm import Project
 from radloop_worker.jobs.encoding import StoredEncoder
+from radloop_worker.jobs.films import load_previews
 from radloop_worker.learning.arrays import Vectors
 
 _IMAGES_PER_REPORT = 32
@@ -70,26 +69,29 @@ class Embedder:
             }
 
     def _embed_shard(self, images: Sequence[tuple[UUID, UUID]], total: int, deadline: float) -> None:
+        with self.backend.database.read() as db:
+            remove = db.get_one(Project, self.project.id).settings.remove_drawings
         parts = []
-        with ThreadPoolExecutor(4) as fetchers:
-            for chunk in chunks(images, _IMAGES_PER_REPORT):
-                done = min(self.embedded / max(total, 1), 1)
-                self.attempt.report(
-                    max(_SHARE_OF_PROGRESS * done, self.attempt.progress),
-                    f"Embedding images: {self.embedded:,} of {total:,}",
-                )
-                keys = [preview_key(storage_id) for _, storage_id in chunk]
-                parts.append(self.encoder.embed(list(fetchers.map(self.backend.objects.get, keys))))
-                self.embedded += len(chunk)
-                if time.monotonic() > deadline:
-                    break
+        for chunk in chunks(images, _IMAGES_PER_REPORT):
+            done = min(self.embedded / max(total, 1), 1)
+            self.attempt.report(
+                max(_SHARE_OF_PROGRESS * done, self.attempt.progress),
+                f"Embedding images: {self.embedded:,} of {total:,}",
+            )
+            parts.append(self.encoder.embed(load_previews(self.attempt, [each for each, _ in chunk], remove)))
+            self.embedded += len(chunk)
+            if time.monotonic() > deadline:
+                break
         vectors = np.concatenate(parts)
         images = images[: len(vectors)]
         shard = save_shard(self.backend.objects, self.encoder.space, vectors)
-        with self.attempt.write() as (db, _):
+        with self.attempt.write() as (db, project):
             # An image that was edited meanwhile has new objects, and is embedded again later.
+            stored = select(Image.storage_id).where(Image.id.in_([each for each, _ in images]))
             current = set(
-                db.scalars(select(Image.storage_id).where(Image.id.in_([each for each, _ in images])))
+                db.scalars(
+                    stored if project.settings.remove_drawings == remove else stored.where(~Image.drawn_on)
+                )
             )
             rows = [
                 {"image_id": image_id, "space": self.encoder.space, "shard": shard, "row": row}

@@ -14,10 +14,21 @@ from radloop_worker.learning.head import Head
 _HEAD = "head."
 
 
-def save_model(objects: ObjectStore, model: ModelVersion, head: Head, training: LabelledImages) -> str:
+def save_model(
+    objects: ObjectStore,
+    model: ModelVersion,
+    head: Head,
+    training: LabelledImages,
+    synthetic: LabelledImages | None,
+) -> str:
     tensors = {_HEAD + name: array for name, array in head.to_arrays().items()}
     tensors |= {"training.image_ids": training.id_bytes, "training.labels": training.labels}
-    about = {name: json.dumps(getattr(model, name)) for name in ("encoder", "findings", "seed", "metrics")}
+    if synthetic:
+        tensors |= {"synthetic.image_ids": synthetic.id_bytes, "synthetic.labels": synthetic.labels}
+    about = {
+        name: json.dumps(getattr(model, name))
+        for name in ("encoder", "findings", "remove_drawings", "seed", "metrics")
+    }
     return registry.save_file(objects, save(tensors, metadata=about))
 
 

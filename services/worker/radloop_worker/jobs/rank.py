@@ -17,6 +17,7 @@ from radloop.models.registry import list_versions
 from radloop.models.schemas import Outcome
 from radloop.patients.splits import fix_labelled_splits
 from radloop.projects.orm import Project
+from radloop.projects.shortcuts import shortcut_warnings
 from radloop.queue.batches import Pick, replace_queue
 from radloop.queue.evaluation_draws import record_chances, set_weights
 from radloop_worker.jobs import review
@@ -25,6 +26,7 @@ from radloop_worker.jobs.embed import Embedder
 from radloop_worker.jobs.encoding import StoredEncoder, open_encoder
 from radloop_worker.jobs.model_files import save_model
 from radloop_worker.jobs.ranking import rank
+from radloop_worker.jobs.trial import try_synthetic
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.evidence import likely_errors
 
@@ -68,6 +70,8 @@ class _Cycle:
             self.snapshot = Snapshot(self.attempt, self.project)
             wanted = self._workspace(encoder)
             self._learn(wanted)
+            with self.backend.database.read() as db:
+                self.changes["shortcuts"] = shortcut_warnings(db, self.project)
             embedded += sum(each.embedder.embedded for each in self.workspaces.values())
             waiting = wanted.embedder.waiting()
         with self.attempt.write() as (db, project):
@@ -119,11 +123,14 @@ class _Cycle:
         """Store a version, unless these labels already have one, and serve it unless it is clearly worse."""
         encoder, training = workspace.encoder, self.snapshot.training
         latest = next((model for model in reversed(self.versions) if model.space == encoder.space), None)
-        if latest and latest.labels_digest == training.digest and not self._overtaken(latest):
+        if latest and latest.labels_digest == self.snapshot.digest and not self._overtaken(latest):
             return
         examples, _ = workspace.examples, workspace.held_out
         self.attempt.report(0.75, f"Fitting the model to {len(examples):,} images")
-        fit = workspace.fit()
+        real_fit = workspace.fit()
+        winner, trial = try_synthetic(workspace, real_fit)
+        fit, synthetic = winner or real_fit, self.snapshot.synthetic.images if winner else None
+        self.changes |= trial
         probabilities, comparison = workspace.score(fit.head), None
         if self.serving and (theirs := self.workspaces.get(self.serving.space)):
             comparison = asdict(
@@ -138,14 +145,16 @@ class _Cycle:
             findings=training.findings,
             seed=self.project.seed,
             training_labels=len(examples),
-            labels_digest=training.digest,
+            synthetic_labels=len(synthetic.image_ids) if synthetic else 0,
+            remove_drawings=self.project.settings.remove_drawings,
+            labels_digest=self.snapshot.digest,
             metrics=self.snapshot.metrics(probabilities, fit.head.thresholds),
             comparison=comparison,
         )
-        model.sha256 = save_model(self.backend.objects, model, fit.head, training)
+        model.sha256 = save_model(self.backend.objects, model, fit.head, training, synthetic)
         self.versions.append(model)
         self.stored.append(model)
-        doubts = likely_errors(fit, training.labels)[:_MOST_DOUBTS]
+        doubts = likely_errors(real_fit, training.labels)[:_MOST_DOUBTS]
         self.changes["doubts"] = [
             [str(training.image_ids[image]), training.findings[j]] for image, j in doubts
         ]

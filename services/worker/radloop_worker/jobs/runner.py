@@ -13,18 +13,26 @@ from radloop.jobs.orm import Job
 from radloop.jobs.schemas import JobKind, JobQueue, JobState
 from radloop.process import SUPERVISED
 from radloop_worker.jobs import questions
+from radloop_worker.jobs.cagan import run_cagan, run_generation
 from radloop_worker.jobs.finetune import run_finetune
+from radloop_worker.jobs.projected import run_projected
 from radloop_worker.jobs.rank import run_rank
 from radloop_worker.learning.errors import LearningError
 
 logger = logging.getLogger(__name__)
 
-_RECIPES = {Recipe.RANK: run_rank, Recipe.FINETUNE: run_finetune}
+_RECIPES = {
+    Recipe.RANK: run_rank,
+    Recipe.FINETUNE: run_finetune,
+    Recipe.CAGAN: run_cagan,
+    Recipe.PROJECTED_GAN: run_projected,
+}
 _RUN: dict[JobKind, Callable[[Attempt], None]] = {
     JobKind.CYCLE: lambda attempt: _RECIPES[attempt.job.params["recipe"]](attempt),
     JobKind.PREDICTION: questions.run_prediction,
     JobKind.COMPARISON: questions.run_comparison,
     JobKind.FINAL_REPORT: questions.run_final_report,
+    JobKind.GENERATION: run_generation,
     JobKind.ONNX_EXPORT: questions.run_onnx_export,
 }
 # Cycles get fewer slots than there are threads, so that a prediction always finds one free.

@@ -1,5 +1,6 @@
 """A project as one job sees it, through one encoder. Each part is loaded once, when first needed."""
 
+import hashlib
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,14 @@ from radloop.models.orm import ModelVersion
 from radloop.models.schemas import Metrics
 from radloop.patients.schemas import Split
 from radloop.projects.orm import Project
-from radloop_worker.jobs.datasets import EmbeddedImages, LabelledImages, embedded_images, labelled_images
+from radloop_worker.jobs.datasets import (
+    EmbeddedImages,
+    LabelledImages,
+    SyntheticImages,
+    embedded_images,
+    labelled_images,
+    synthetic_images,
+)
 from radloop_worker.jobs.embed import Embedder
 from radloop_worker.jobs.encoding import StoredEncoder
 from radloop_worker.jobs.model_files import load_head
@@ -23,6 +31,7 @@ from radloop_worker.learning.evidence import undo_oversampling
 from radloop_worker.learning.fit import Examples, Fit, fit_head
 from radloop_worker.learning.head import Head
 from radloop_worker.learning.replay import BACKGROUND_IMAGES
+from radloop_worker.learning.synthetic_trial import most_synthetic
 
 
 class Snapshot:
@@ -33,6 +42,17 @@ class Snapshot:
         with attempt.backend.database.read() as db:
             self.training = labelled_images(db, project, Split.TRAIN)
             self.held_out = labelled_images(db, project, held_out)
+
+    @cached_property
+    def synthetic(self) -> SyntheticImages:
+        with self.attempt.backend.database.read() as db:
+            return synthetic_images(db, self.project, most_synthetic(len(self.training.image_ids)))
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that a fit depends on, but for the encoder."""
+        parts = (self.training.digest, self.synthetic.images.digest, self.project.settings.remove_drawings)
+        return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
     @cached_property
     def judge(self) -> Evaluator:

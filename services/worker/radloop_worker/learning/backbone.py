@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from radloop_worker.learning.arrays import Grey
-from radloop_worker.learning.device import fast_dtype
+from radloop_worker.learning.device import autocast
 from radloop_worker.learning.networks import load_network
 
 GRID = 4
@@ -61,8 +61,11 @@ class Backbone(nn.Module):
     def batch_size(self) -> int:
         return 8 if self.device.type == "cpu" else 64
 
+    def normalised(self, batch: Tensor) -> Tensor:
+        return ((batch - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
     def maps(self, batch: Tensor) -> list[Tensor]:
-        normalised = ((batch - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        normalised = self.normalised(batch)
         options = {"norm": True, "stop_early": True, "intermediates_only": True}
         maps: list[Tensor] = self.network.forward_intermediates(normalised, indices=self.stages, **options)
         return maps
@@ -88,8 +91,7 @@ class Backbone(nn.Module):
         return torch.from_numpy(squares).to(self.device)[:, None].float()
 
     def autocast(self) -> torch.autocast:
-        dtype = fast_dtype(self.device)
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=dtype is torch.bfloat16)
+        return autocast(self.device)
 
     def checksum(self) -> str:
         digest = hashlib.sha256()

@@ -16,6 +16,10 @@ def choose_device(wanted: str = "auto") -> torch.device:
     return torch.device(wanted)
 
 
+def default_preset(device: torch.device) -> str:
+    return "gpu" if device.type == "cuda" else "cpu"
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 only where the hardware has it; emulated, it is slower than float32."""
     if device.type == "cuda":
@@ -23,3 +27,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.bfloat16
     return torch.float32
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) is torch.bfloat16)

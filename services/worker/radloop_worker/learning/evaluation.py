@@ -50,6 +50,7 @@ class FindingEvaluation:
     sensitivity: Estimate | None = None
     specificity: Estimate | None = None
     ppv: Estimate | None = None
+    accuracy: float | None = None
     f1: float | None = None
     roc: list[tuple[float, float]] | None = None
 
@@ -177,6 +178,7 @@ class Evaluator:
                 sensitivity=self._rate(tp, fn),
                 specificity=self._rate(tn, fp),
                 ppv=self._rate(tp, fp) if tp[0] + fp[0] else None,
+                accuracy=float((tp[0] + tn[0]) / (tp[0] + tn[0] + fp[0] + fn[0])),
                 f1=float(2 * tp[0] / (2 * tp[0] + fp[0] + fn[0])),
                 roc=_roc(positives[:, 0], negatives[:, 0]),
             )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch.nn import functional
 
 from radloop_worker.learning.arrays import Floats, Ids, Labels
 from radloop_worker.learning.backbone import Backbone
+from radloop_worker.learning.checkpoints import State, moments, nest, part, restore_moments
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.targets import loss_targets
@@ -117,31 +117,22 @@ class FineTuning:
         logits = torch.cat(parts)
         return (logits.log_softmax(1) if self.multiclass else logits).cpu().numpy()
 
-    def state(self) -> dict[str, Tensor]:
-        moments = self._optimiser.state_dict()["state"]
-        state = {
-            f"adam.{index}.{name}": value for index, each in moments.items() for name, value in each.items()
-        }
-        state |= {f"now.{name}": value for name, value in self._model.state_dict().items()}
-        state |= {f"best.{name}": value for name, value in self._best.items()}
-        state |= {"step": torch.tensor(self.step), "history": torch.tensor(self.history, dtype=torch.float64)}
-        return {
-            name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
-            for name, value in state.items()
+    def state(self) -> State:
+        state = nest("adam", moments(self._optimiser)) | nest("now", self._model.state_dict())
+        state |= nest("best", self._best)
+        return state | {
+            "step": torch.tensor(self.step),
+            "history": torch.tensor(self.history, dtype=torch.float64),
         }
 
-    def restore(self, state: dict[str, Tensor]) -> None:
-        def part(prefix: str) -> dict[str, Tensor]:
-            return {
-                name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)
-            }
-
-        self._model.load_state_dict(part("now."))
-        self._best, self.step, self.history = part("best."), int(state["step"]), state["history"].tolist()
-        moments: dict[int, dict[str, Any]] = {}
-        for name, value in part("adam.").items():
-            moments.setdefault(int(name.split(".")[0]), {})[name.split(".")[1]] = value
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+    def restore(self, state: State) -> None:
+        self._model.load_state_dict(part("now", state))
+        self._best, self.step, self.history = (
+            part("best", state),
+            int(state["step"]),
+            state["history"].tolist(),
+        )
+        restore_moments(self._optimiser, part("adam", state))
 
     def _train_step(self) -> None:
         # Everything random follows from the seed and the step, so a resumed run is the same run.
@@ -187,7 +178,7 @@ class FineTuning:
         """By macro AUC. The loss breaks ties, and decides while too few positives are held out."""
         rows = np.flatnonzero(self.held_out)
         logits = np.concatenate(
-            [self.logits(self._images[part]) for part in np.array_split(rows, len(rows) // 512 + 1)]
+            [self.logits(self._images[some]) for some in np.array_split(rows, len(rows) // 512 + 1)]
         )
         aucs = self._judge.aucs(logits)
         loss = self._loss(torch.from_numpy(logits).to(self.backbone.device), rows)

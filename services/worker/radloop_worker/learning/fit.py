@@ -1,6 +1,7 @@
 """Fitting the default head: regress, let findings borrow from each other, calibrate."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,6 +40,13 @@ class Examples:
         return Examples(
             self.vectors[rows], self.labels[rows], self.patients[rows], self.unseen[rows], self.multiclass
         )
+
+    def followed_by(self, others: "Examples") -> "Examples":
+        names = ("vectors", "labels", "patients", "unseen")
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(others, name)]) for name in names
+        }
+        return replace(self, **joined)
 
 
 @dataclass(frozen=True)

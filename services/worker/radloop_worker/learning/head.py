@@ -83,6 +83,14 @@ class Head:
             features @ torch.tensor(self.weight) + torch.tensor(self.bias), noise, self.multiclass
         )[0]
 
+    def calls(self, probabilities: Floats) -> Mask:
+        """Which findings it would call present. A rare class is not asked to outweigh a common one."""
+        if not self.multiclass:
+            return probabilities >= self.thresholds
+        lift = probabilities / self.thresholds.clip(1e-6)
+        called: Mask = lift == lift.max(1, keepdims=True)
+        return called
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {field.name: np.array(getattr(self, field.name), order="C") for field in fields(self)}
 

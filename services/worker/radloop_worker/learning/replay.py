@@ -10,6 +10,7 @@ from radloop_worker.learning.fit import Examples, Fit
 from radloop_worker.learning.head import Head
 from radloop_worker.learning.strategies import STRATEGIES, choose
 from radloop_worker.learning.strategies.batch import Pool
+from radloop_worker.learning.synthetic_trial import with_extra
 
 Fitter = Callable[[Examples, Vectors, int], Fit]
 BACKGROUND_IMAGES = 1000
@@ -30,10 +31,12 @@ def replay(
     fit: Fitter,
     step: Callable[[int], int],
     seed: int,
+    grow: Callable[[Ids, Head, bool], Examples] | None = None,
 ) -> Iterator[Stage]:
     """A stage for each budget, rising. `pool` is in random order; `step` gives the reads until the next refit.
 
-    A label is seen by nothing until its image has been picked.
+    A label is seen by nothing until its image has been picked. `grow` gives synthetic examples to fit as well,
+    from the images read, a head fitted to those, and whether a budget has been reached.
     """
     rng, read = np.random.default_rng(seed), np.zeros(0, np.int64)
     head = None
@@ -58,8 +61,9 @@ def replay(
                 )
                 rest = rest[list(choose(STRATEGIES[strategy], choices, count, rng))]
             read = np.concatenate([read, rest])
-            head = fit(
-                pool[read], pool.vectors[np.setdiff1d(np.arange(len(pool)), read)[:BACKGROUND_IMAGES]], seed
-            ).head
+            background = pool.vectors[np.setdiff1d(np.arange(len(pool)), read)[:BACKGROUND_IMAGES]]
+            head = fit(pool[read], background, seed).head
+            if grow and len(extra := grow(read, head, len(read) >= budget)):
+                head = fit(with_extra(pool[read], extra), background, seed).head
         if head:
             yield Stage(read, head)

@@ -18,11 +18,13 @@ from radloop.settings import Settings
 from radloop_worker.learning import paper_model
 from radloop_worker.learning.arrays import PRESENT, Ids
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, default_pixels
-from radloop_worker.learning.device import choose_device
+from radloop_worker.learning.device import choose_device, default_preset
 from radloop_worker.learning.errors import LearningError
+from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.learning.strategies import STRATEGIES
 from radloop_worker.simulation.dataset import Dataset, load_dataset
-from radloop_worker.simulation.features import cached_features
+from radloop_worker.simulation.features import batched, cached_features
+from radloop_worker.simulation.generation import Plan
 from radloop_worker.simulation.plot import save_plot
 from radloop_worker.simulation.study import Splitter, run_study, split_by_patient
 
@@ -42,6 +44,11 @@ class Options(BaseModel):
     seeds: int
     json_file: Path | None
     plot: Path | None
+    recipe: str
+    preset: str | None
+    masks: Path | None
+    reads_per_round: int
+    experiments: bool
 
 
 def simulate(options: Options) -> dict[str, Any]:
@@ -56,26 +63,35 @@ def simulate(options: Options) -> dict[str, Any]:
     name = options.encoder or (paper_model.NETWORK if paper else DEFAULT_NETWORK)
     pixels = options.pixels or (paper_model.PIXELS if paper else default_pixels(device))
     backbone = Backbone(Path(name) if Path(name).is_dir() else name, pixels).to(device)
+    plan = None
+    if options.recipe == "cagan":
+        preset = options.preset or default_preset(device)
+        embed = batched(backbone, averaged=paper)
+        plan = Plan(
+            PRESETS[preset], preset != "smoke", options.reads_per_round, options.experiments, embed, device
+        )
     with Progress(console=_messages) as progress:
         bar = progress.add_task("Embedding", total=len(dataset))
         features = cached_features(
             backbone, dataset.previews, averaged=paper, advance=partial(progress.advance, bar)
         )
-        bar = progress.add_task(
-            "Replaying", total=options.seeds * len(options.strategies) * len(set(options.budgets))
-        )
-        plan: dict[str, Any] = {
-            "strategies": options.strategies,
-            "budgets": options.budgets,
-            "seeds": range(options.seeds),
-        }
+        curves = len(options.strategies) + len(plan.arms if plan else ())
+        bar = progress.add_task("Replaying", total=options.seeds * curves * len(set(options.budgets)))
         return run_study(
-            dataset, features, split, paper=paper, advance=partial(progress.advance, bar), **plan
+            dataset,
+            features,
+            split,
+            paper=paper,
+            strategies=options.strategies,
+            budgets=options.budgets,
+            seeds=range(options.seeds),
+            plan=plan,
+            advance=partial(progress.advance, bar),
         )
 
 
 def _load(options: Options) -> tuple[Dataset, Splitter]:
-    pool = load_dataset(options.images, options.labels, _messages.print)
+    pool = load_dataset(options.images, options.labels, _messages.print, masks=options.masks)
     if not options.test or not options.test_labels:
         return pool, partial(split_by_patient, pool)
     test = load_dataset(options.test, options.test_labels, _messages.print, like=pool)
@@ -96,13 +112,13 @@ def _load(options: Options) -> tuple[Dataset, Splitter]:
     def split(rng: np.random.Generator) -> tuple[Ids, Ids]:
         return rng.permutation(len(pool)), len(pool) + np.arange(len(test))
 
-    return replace(pool, previews=pool.previews + test.previews, **arrays), split
+    return replace(
+        pool, previews=pool.previews + test.previews, masks=pool.masks + test.masks, **arrays
+    ), split
 
 
 def _show(result: dict[str, Any]) -> None:
-    table = Table(
-        "Strategy", "Labels", "Macro AUC (95%)", "Against random", "Positives", box=None, pad_edge=False
-    )
+    table = Table("Strategy", "Labels", "Macro AUC (95%)", "Gain", "Positives", box=None, pad_edge=False)
     for name, points in result["curves"].items():
         for p in points:
             gain = f"{p['gain']:+.3f} ± {p['gain_high'] - p['gain']:.3f}" if "gain" in p else ""
@@ -111,6 +127,29 @@ def _show(result: dict[str, Any]) -> None:
                 name, f"{p['labels']:,} ({100 * p['share']:g}%)", auc, gain, f"{p['positives_found']:.0%}"
             )
     Console().print(table, f"With all {result['pool']:,} labels: {result['full_auc']:.3f}", highlight=False)
+    if "cagan" in result["curves"]:
+        first = next(iter(result["curves"]))
+        Console().print(
+            f"A strategy's gain is over random. That of added images is over {first} without them."
+        )
+    if experiments := result.get("experiments"):
+        _show_experiments(experiments)
+
+
+def _show_experiments(experiments: dict[str, Any]) -> None:
+    sets, growth = experiments["trained_on"], experiments["growth"]
+    crossed = Table("Trained on", *(f"Tested on {name}" for name in sets), box=None, pad_edge=False)
+    for name, aucs in sets.items():
+        crossed.add_row(name, *(f"{auc:.3f}" for auc in aucs.values()))
+    grown = Table("Synthetic added", *(f"{count:.0f}" for count in growth["added"]), box=None, pad_edge=False)
+    for order in ("informative", "random"):
+        grown.add_row(order, *(f"{auc:.3f}" for auc in growth[order]))
+    agreed = experiments["model_read_agreement"]
+    reading = (
+        f"A model fitted to every label in the pool agrees with the intended label fully in {agreed['full']:.0%} "
+        f"and at least partly in {agreed['partial']:.0%}."
+    )
+    Console().print("", crossed, "", grown, "", reading, highlight=False)
 
 
 if __name__ == "__main__":

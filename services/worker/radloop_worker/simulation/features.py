@@ -10,7 +10,16 @@ from platformdirs import user_cache_path
 
 from radloop.files import write_durably
 from radloop.imaging.picture import decode_png
+from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.backbone import Backbone
+
+
+def batched(backbone: Backbone, *, averaged: bool) -> Callable[[Sequence[Grey]], NDArray[np.float16]]:
+    """For images that will not be met again."""
+    compute, size = backbone.averages if averaged else backbone.cells, backbone.batch_size
+    return lambda images: np.concatenate(
+        [compute(images[at : at + size]) for at in range(0, len(images), size)]
+    )
 
 
 def cached_features(

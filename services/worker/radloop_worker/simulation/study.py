@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,15 @@ from radloop.cycles.pace import reads_between_cycles
 from radloop.errors import Invalid
 from radloop.labels.table import NOTHING_FOUND
 from radloop.projects.schemas import ProjectSettings, fold_finding
-from radloop_worker.learning.arrays import PRESENT, Ids
+from radloop_worker.learning.arrays import PRESENT, Grey, Ids, Vectors
 from radloop_worker.learning.evaluation import Estimate, Evaluator
 from radloop_worker.learning.fit import Examples, fit_head
 from radloop_worker.learning.paper_model import fit_paper_head
 from radloop_worker.learning.projection import SAMPLE, Projection
 from radloop_worker.learning.replay import Stage, replay
 from radloop_worker.simulation.dataset import Dataset
+from radloop_worker.simulation.experiments import mean_over_seeds, run_experiments
+from radloop_worker.simulation.generation import Plan, Rounds
 
 Splitter = Callable[[np.random.Generator], tuple[Ids, Ids]]  # the pool in random order, and the test images
 _TEST_SHARE = 0.25
@@ -47,62 +50,68 @@ def run_study(
     strategies: Sequence[str],
     budgets: Sequence[float],
     seeds: Sequence[int],
+    plan: Plan | None = None,
     advance: Callable[[int], None] = lambda _: None,
 ) -> dict[str, Any]:
-    """The JSON of `radloop simulate`. `advance` is called once for each strategy and budget of each seed."""
+    """The JSON of `radloop simulate`. `advance` is called once for each curve and budget of each seed.
+
+    With a `plan`, each of its arms is a further curve, which picks by the first strategy.
+    """
     patients, budgets = np.unique(dataset.patients, return_inverse=True)[1], sorted(set(budgets))
     batch_size = ProjectSettings().batch_size
-    runs: dict[str, list[list[_Point]]] = {name: [] for name in strategies}
+    runs: dict[str, list[list[_Point]]] = {name: [] for name in (*strategies, *(plan.arms if plan else ()))}
+    experiments: list[dict[str, Any]] = []
     full, pool_sizes = [], []
     for seed in seeds:
         rows, test = split(np.random.default_rng(seed))
         if not len(rows):
             raise Invalid("There are too few patients to keep some for testing.")
-        vectors = features if paper else Projection.fit(features[rows[:SAMPLE]]).project(features)
-        pool = Examples(
-            vectors[rows],
-            dataset.labels[rows],
-            patients[rows],
-            np.ones(len(rows), np.bool_),
-            dataset.multiclass,
+        project = np.asarray if paper else Projection.fit(features[rows[:SAMPLE]]).project
+        every = Examples(
+            project(features), dataset.labels, patients, np.ones(len(dataset), np.bool_), dataset.multiclass
         )
-        judge = _Judge(
-            dataset,
-            pool,
-            torch.tensor(vectors[test]).float(),
+        pool, evaluator = (
+            every[rows],
             Evaluator(dataset.labels[test], patients[test], seed=seed, resamples=200),
         )
+        judge = _Judge(dataset, pool, torch.tensor(every.vectors[test]).float(), evaluator)
         options: dict[str, Any] = {
             "fit": fit_paper_head if paper else fit_head,
             "seed": seed,
             "step": lambda read: reads_between_cycles(read, batch_size),
         }
-        full += [
-            judge.score(stage).auc.value
-            for stage in replay(pool, dataset.hints[rows], "random", [len(rows)], **options)
-        ]
+        [everything] = replay(pool, dataset.hints[rows], "random", [len(rows)], **options)
+        full.append(judge.score(everything).auc.value)
         pool_sizes.append(len(rows))
-        for name in strategies:
-            runs[name].append([])
+        counts = [max(round(share * len(rows)), 1) for share in budgets]
+        for name, curve in runs.items():
+            rounds = None
+            if plan and name not in strategies:
+                rounds = Rounds(name, plan, dataset.subset(rows), pool, partial(_embed, plan, project), seed)
+            curve.append([])
             for stage in replay(
-                pool,
-                dataset.hints[rows],
-                name,
-                [max(round(share * len(rows)), 1) for share in budgets],
-                **options,
+                pool, dataset.hints[rows], strategies[0] if rounds else name, counts, grow=rounds, **options
             ):
-                runs[name][-1].append(judge.score(stage))
+                curve[-1].append(judge.score(stage))
                 advance(1)
+            if rounds and rounds.plan.experiments and name == "cagan":
+                subject = (every[test], dataset.subset(test), options["fit"], everything.head)
+                experiments += filter(None, [run_experiments(rounds, stage.read, *subject)])
+    baselines = {name: runs.get("random" if name in strategies else strategies[0]) for name in runs}
     return {
         "pool": round(np.mean(pool_sizes)),
         "full_auc": float(np.mean(full)),
         "findings": dataset.findings,
         "seeds": len(seeds),
         "curves": {
-            name: [_summary(share, at, runs[name], runs.get("random")) for at, share in enumerate(budgets)]
-            for name in strategies
+            name: [_summary(share, at, curve, baselines[name]) for at, share in enumerate(budgets)]
+            for name, curve in runs.items()
         },
-    }
+    } | ({"experiments": mean_over_seeds(experiments)} if experiments else {})
+
+
+def _embed(plan: Plan, project: Callable[[Vectors], Vectors], images: Sequence[Grey]) -> Vectors:
+    return project(plan.features(images))
 
 
 @dataclass(frozen=True)
@@ -132,16 +141,16 @@ def _summary(
     """Intervals are 95% ones for the mean over seeds. With one seed, they are a bootstrap over test patients."""
     points = [run[at] for run in runs]
     aucs = np.array([point.auc.value for point in points])
-    auc = _mean(aucs) if len(points) > 1 else points[0].auc
+    auc = mean_interval(aucs) if len(points) > 1 else points[0].auc
     summary = {"share": share, "labels": round(np.mean([point.labels for point in points]))}
     summary |= {"auc": auc.value, "auc_low": max(auc.low, 0), "auc_high": min(auc.high, 1)}
     summary["positives_found"] = float(np.mean([point.positives_found for point in points]))
     if baseline and baseline is not runs and len(points) > 1:
-        gain = _mean(aucs - [run[at].auc.value for run in baseline])
+        gain = mean_interval(aucs - [run[at].auc.value for run in baseline])
         summary |= {"gain": gain.value, "gain_low": gain.low, "gain_high": gain.high}
     return summary
 
 
-def _mean(values: NDArray[np.float64]) -> Estimate:
+def mean_interval(values: NDArray[np.float64]) -> Estimate:
     mean, margin = float(values.mean()), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
     return Estimate(mean, mean - margin, mean + margin)

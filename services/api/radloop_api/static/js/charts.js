@@ -83,3 +83,11 @@ export function rocCurve(name, { roc, sensitivity, specificity }) {
   chart.append(svg("circle", { class: "dot", cx, cy, r: 4 }));
   return chart;
 }
+
+/** @param {string} name @param {number[]} values */
+export function lossCurve(name, values) {
+  const [low, high] = [Math.min(0, ...values), Math.max(1e-3, ...values)];
+  const { chart, at } = axes({ width: 260, height: 170, label: `The loss “${name}” over training`, x: [0, 100, "% of its steps"], y: [low, high, "Loss"] });
+  chart.append(svg("polyline", { class: "line", points: values.map((y, i) => at((100 * (i + 0.5)) / values.length, y)).join(" ") }));
+  return chart;
+}

@@ -38,6 +38,9 @@ export function table(headings, rows, whenEmpty) {
   );
 }
 
+/** For a `dl`. @param {Record<string, number | string>} counts */
+export const figures = (counts) => Object.entries(counts).map(([name, n]) => html("div", {}, html("dt", {}, name), html("dd", {}, n.toLocaleString())));
+
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 

@@ -1,4 +1,4 @@
-import { api } from "../api.js";
+import { api, project } from "../api.js";
 import { action, attempt, byId, capital, html, muted, table } from "../dom.js";
 import { boxesOf, describeReads, describeSources } from "../reading/opinions.js";
 import { ACTIONS, review } from "../review.js";
@@ -7,6 +7,14 @@ import { Viewer } from "../viewer/viewer.js";
 
 const id = String(document.body.dataset.image);
 const viewer = new Viewer();
+
+/** @param {any} provenance */
+const origin = ({ generator_id, source_id, target, seed, screened, faults }) => ({
+  Generator: `${generator_id}, seed ${seed}`,
+  Source: html("a", { href: `${project}/images/${source_id}` }, source_id.slice(0, 8)),
+  Intended: Object.keys(target).filter((name) => target[name] === "present").join(", ") || "No finding",
+  Screening: screened ? "Passed" : `Not enforced. Faults: ${faults.join(", ") || "none"}`,
+});
 
 async function refresh() {
   const image = await api("GET", `/images/${id}`);
@@ -17,7 +25,9 @@ async function refresh() {
     "Queued as": image.picked_as ?? "–",
     Size: `${image.width} × ${image.height}`,
     Header: [image.modality, image.view, image.body_part].filter(Boolean).join(", ") || "–",
+    ...(image.provenance && origin(image.provenance)),
   };
+  byId("painted-out").hidden = !image.drawn_on;
   byId("facts").replaceChildren(...Object.entries(facts).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
   const decide = (/** @type {string} */ name) => action(capital(name), () => review(name, 1, { image_ids: [id] }).then(refresh));
   byId("actions").replaceChildren(...ACTIONS[image.status].map(decide));

@@ -1,27 +1,11 @@
 import { api, project } from "../api.js";
 import { difference, withInterval } from "../charts.js";
+import { outcome } from "../cycles.js";
 import { action, attempt, byId, html, keepFresh, muted, table, when } from "../dom.js";
 import { finalReport } from "../metrics.js";
 
 /** @type {Record<string, string>} */
 const TONES = { succeeded: "good", failed: "bad", running: "warn" };
-
-/** @param {any} cycle */
-function outcome({ state, error, stage, progress, result }) {
-  if (state === "running") return html("span", { class: "row" }, html("progress", { value: progress, "aria-label": "Progress" }), stage);
-  if (state === "queued") return "Waiting for a worker.";
-  if (!result) return html("span", { class: "error" }, error);
-  if (result.fine_tuning) {
-    const verdict = result.fine_tuning.adopted ? "it takes over" : "it is not used";
-    return `${result.fine_tuning.network}: ${result.comparison.outcome.replaceAll("_", " ")}, so ${verdict}`;
-  }
-  const parts = [
-    result.embedded && `embedded ${result.embedded.toLocaleString()}${result.waiting ? ` (${result.waiting.toLocaleString()} to go)` : ""}`,
-    result.model_version && `stored version ${result.model_version}`,
-    `queued ${result.queued}`,
-  ];
-  return parts.filter(Boolean).join(", ");
-}
 
 const refreshCycles = keepFresh(
   () => api("GET", `${project}/cycles?limit=10`),
@@ -56,12 +40,12 @@ async function compare(version) {
 const pin = (version) => api("PUT", `${project}/serving`, { version }).then(refreshVersions);
 
 /** @param {any} model */
-function versionRow({ version, serving, pinned, created_at, training_labels, metrics, comparison, encoder }) {
+function versionRow({ version, serving, pinned, created_at, training_labels, synthetic_labels, metrics, comparison, encoder }) {
   const files = Object.entries({ card: "card", onnx: "ONNX", file: "head", encoder: "encoder" });
   return [
     html("span", {}, `${version} `, serving && html("span", { class: "badge good" }, pinned ? "in service, pinned" : "in service"), encoder.fine_tuned && html("span", { class: "badge" }, "tuned")),
     when(created_at),
-    training_labels.toLocaleString(),
+    training_labels.toLocaleString() + (synthetic_labels ? ` + ${synthetic_labels.toLocaleString()} synthetic` : ""),
     withInterval(metrics.macro_auc),
     comparison?.outcome.replaceAll("_", " ") ?? "–",
     html("span", { class: "row" }, ...files.map(([part, label]) => html("a", { href: `/api/v1${project}/models/${version}/${part}` }, label))),

@@ -1,6 +1,6 @@
 import { api, project } from "../api.js";
 import { difference, learningCurve } from "../charts.js";
-import { attempt, byId, html, keepFresh, muted, percent, table } from "../dom.js";
+import { attempt, byId, figures, html, keepFresh, muted, percent, table } from "../dom.js";
 import { byFinding } from "../metrics.js";
 
 /** @type {Record<string, string>} */
@@ -39,7 +39,8 @@ function showDoubts(doubts) {
 /** @param {any} status */
 function showStatus(status) {
   const counts = {
-    Images: status.images,
+    Images: status.images - status.images_synthetic,
+    ...(status.images_synthetic > 0 && { Synthetic: status.images_synthetic }),
     Patients: status.patients,
     Labelled: status.labelled,
     Reads: status.reads,
@@ -47,9 +48,7 @@ function showStatus(status) {
     Disagreements: status.disputed,
     "Model version": status.serving_model ?? "–",
   };
-  byId("counts").replaceChildren(
-    ...Object.entries(counts).map(([name, n]) => html("div", {}, html("dt", {}, name), html("dd", {}, n.toLocaleString()))),
-  );
+  byId("counts").replaceChildren(...figures(counts));
   byId("paused").hidden = !status.paused_because;
   byId("paused-because").textContent = status.paused_because;
   byId("gain").replaceChildren(...describeGain(status.gain));

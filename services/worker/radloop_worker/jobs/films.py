@@ -1,0 +1,55 @@
+"""A project's images as learning sees them: previews, with drawings painted out if the project says so."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
+
+import numpy as np
+from sqlalchemy import select
+
+from radloop.database.engine import chunks
+from radloop.images.orm import Image
+from radloop.images.storage import load_preview
+from radloop.imaging.picture import decode_png
+from radloop.imaging.schemas import Drawings
+from radloop.jobs.attempt import Attempt
+from radloop.projects.orm import Project
+from radloop_worker.learning.arrays import Grey
+from radloop_worker.learning.backbone import square
+from radloop_worker.learning.generators.pixels import Squares
+
+
+def load_previews(attempt: Attempt, image_ids: Sequence[UUID], remove: Drawings) -> list[bytes]:
+    backend = attempt.backend
+    with backend.database.read() as db:
+        images = {
+            image.id: image
+            for chunk in chunks(image_ids)
+            for image in db.scalars(select(Image).where(Image.id.in_(chunk)))
+        }
+    with ThreadPoolExecutor(4) as fetchers:
+        return list(fetchers.map(lambda each: load_preview(backend.objects, images[each], remove), image_ids))
+
+
+def load_film(attempt: Attempt, project: Project, image_id: UUID) -> Grey:
+    return decode_png(load_previews(attempt, [image_id], project.settings.remove_drawings)[0])
+
+
+def load_squares(
+    attempt: Attempt,
+    project: Project,
+    image_ids: Sequence[UUID],
+    side: int,
+    shape: Callable[[Grey, int], Grey] = square,
+) -> Squares:
+    """In a nameless file, since a large project's would not fit in memory. It goes when the array does."""
+    if not image_ids:
+        return np.zeros((0, side, side), np.uint8)
+    with tempfile.TemporaryFile() as scratch:
+        images = np.memmap(scratch, np.uint8, "w+", shape=(len(image_ids), side, side))  # type: ignore[call-overload,unused-ignore]
+    for start in range(0, len(image_ids), 200):
+        attempt.report(attempt.progress, f"Loading images: {start:,} of {len(image_ids):,}")
+        previews = load_previews(attempt, image_ids[start : start + 200], project.settings.remove_drawings)
+        images[start : start + 200] = [shape(decode_png(preview), side) for preview in previews]
+    return np.asarray(images)

@@ -1,0 +1,94 @@
+"""What every training recipe needs: a preset, a checkpoint to go on from, and word of how long it will take."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+import torch
+from safetensors.torch import load, save
+from sqlalchemy import select
+from torch import Tensor
+
+from radloop.cycles.schemas import SizePreset
+from radloop.database.engine import chunks
+from radloop.errors import NotFound
+from radloop.images.orm import Image, in_play
+from radloop.jobs.attempt import Attempt
+from radloop.jobs.orm import Job
+from radloop.jobs.schemas import ACTIVE
+from radloop.projects.orm import Project
+from radloop_worker.learning.checkpoints import State, nest, part
+from radloop_worker.learning.device import default_preset
+
+_SECONDS_BETWEEN_REPORTS, _SECONDS_BETWEEN_CHECKPOINTS = 1, 120
+
+
+def chosen_preset(attempt: Attempt, device: torch.device) -> SizePreset:
+    return SizePreset(attempt.job.params["preset"] or default_preset(device))
+
+
+def pack_ids(image_ids: Sequence[UUID]) -> Tensor:
+    return torch.tensor([list(each.bytes) for each in image_ids], dtype=torch.uint8).reshape(-1, 16)
+
+
+def unpack_ids(packed: Tensor) -> list[UUID]:
+    return [UUID(bytes=row.tobytes()) for row in packed.numpy()]
+
+
+class Pace:
+    """Reports at most once a second, with the time left at the pace of this attempt."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self._reported_at = attempt, 0.0
+        self.seconds_left: int | None = None
+        self._start: tuple[float, float] | None = None
+
+    def report(self, progress: float, stage: str) -> None:
+        now = time.monotonic()
+        since, then = self._start = self._start or (now, progress)
+        if now - self._reported_at > _SECONDS_BETWEEN_REPORTS:
+            if progress > then:
+                self.seconds_left = round((now - since) * (1 - progress) / (progress - then))
+            self._attempt.report(progress, stage, self.seconds_left)
+            self._reported_at = now
+
+
+class Checkpoint:
+    """`data` is what is trained on, with images under names that end in "ids". A resumed run keeps to its own."""
+
+    def __init__(self, attempt: Attempt, project: Project, key: str, data: State) -> None:
+        self._objects, self._key, self._saved_at = attempt.backend.objects, key, time.monotonic()
+        self.data, self.state = data, State()
+        with suppress(NotFound):
+            stored = load(self._objects.get(key))
+            began_with = part("data", stored)
+            ids = {
+                each for name in began_with if name.endswith("ids") for each in unpack_ids(began_with[name])
+            }
+            with attempt.backend.database.read() as db:
+                playing = select(Image.id).where(in_play(project))
+                gone = ids - {
+                    each for chunk in chunks(ids) for each in db.scalars(playing.where(Image.id.in_(chunk)))
+                }
+            if not gone and began_with["findings"].equal(data["findings"]):
+                self.data, self.state = began_with, part("state", stored)
+
+    def keep(self, state: Callable[[], State], *, now: bool = False) -> None:
+        if now or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+            self._objects.put(self._key, save(nest("state", state()) | nest("data", self.data)))
+            self._saved_at = time.monotonic()
+
+
+@contextmanager
+def checkpoint(attempt: Attempt, project: Project, data: State, name: str = "") -> Iterator[Checkpoint]:
+    backend, job = attempt.backend, attempt.job
+    key = f"checkpoints/{project.uid.hex}-{job.id}-{name}.safetensors"
+    findings = torch.tensor([finding.id for finding in project.findings])
+    try:
+        yield Checkpoint(attempt, project, key, data | {"findings": findings})
+    finally:
+        with backend.database.read() as db:
+            row = db.get_one(Job, job.id)
+        if row.state not in ACTIVE or row.attempt == job.attempt:  # else another attempt needs it
+            backend.objects.delete(key)

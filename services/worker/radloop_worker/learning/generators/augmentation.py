@@ -1,0 +1,29 @@
+"""Differentiable augmentation of what a discriminator sees (Zhao et al., 2020). It never mirrors."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_SHIFT, _CUTOUT = 0.125, 0.2
+
+
+def augment(images: Tensor, strength: float = 1.0, *, cutout: bool = True) -> Tensor:
+    """Brightness, contrast, a shift by whole pixels, and a square cut out."""
+    count, side = len(images), images.shape[-1]
+    brightness, contrast = strength * (torch.rand(2, count, 1, 1, 1, device=images.device) - 0.5)
+    mean = images.mean((1, 2, 3), keepdim=True)
+    images = (images - mean) * (1 + contrast) + mean + brightness
+    reach = round(strength * _SHIFT * side)
+    padded = functional.pad(images, (reach,) * 4)
+    corners = torch.randint(2 * reach + 1, (count, 2)).tolist()
+    images = torch.stack(
+        [
+            each[:, top : top + side, left : left + side]
+            for each, (top, left) in zip(padded, corners, strict=True)
+        ]
+    )
+    if not cutout:
+        return images
+    centres = torch.randint(side, (2, count, 1), device=images.device)
+    rows, columns = (torch.arange(side, device=images.device) - centres).abs() < _CUTOUT * side / 2
+    return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0)

@@ -1,0 +1,76 @@
+"""A trained CAGAN: everything that generating needs, and nothing that only training does."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from radloop_worker.learning.arrays import Grey, Labels
+from radloop_worker.learning.device import autocast
+from radloop_worker.learning.generators.cagan.goals import signs
+from radloop_worker.learning.generators.cagan.lungs import CODE, LungNet, ShapeAutoencoder
+from radloop_worker.learning.generators.cagan.networks import Generator
+from radloop_worker.learning.generators.cagan.presets import Preset
+from radloop_worker.learning.generators.deformation import control_points, deform
+from radloop_worker.learning.generators.pixels import readable, resized, to_grey, to_tensor
+
+
+class Variant(StrEnum):
+    """The last two are the paper's ablations. Neither changes an image's class."""
+
+    CAGAN = "cagan"
+    GAN = "gan"
+    DAGAN = "dagan"  # driven by noise and not by shape (Antoniou et al., 2017)
+
+
+class Cagan(nn.Module):
+    def __init__(self, preset: Preset, findings: int, variant: Variant = Variant.CAGAN) -> None:
+        super().__init__()
+        self.preset, self.variant = preset, variant
+        self.lungs = LungNet(preset.lung_width, preset.lung_pixels)
+        self.shapes = ShapeAutoencoder()
+        self.generator = Generator(preset, findings)
+
+    @property
+    def transfers(self) -> bool:
+        return self.variant is Variant.CAGAN
+
+    @property
+    def device(self) -> torch.device:
+        return self.generator.out.weight.device
+
+    @torch.no_grad()
+    def masks(self, images: Tensor) -> Tensor:
+        with autocast(self.device):
+            masks: Tensor = self.lungs(images).sigmoid()
+        return masks
+
+    @torch.no_grad()
+    def inputs(
+        self, images: Tensor, masks: Tensor, seeds: Sequence[int]
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """What the generator is shown, the new masks, z, and the films that its output should resemble."""
+        if self.variant is Variant.DAGAN:
+            noise = np.stack(
+                [np.random.default_rng(seed).standard_normal(CODE, np.float32) for seed in seeds]
+            )
+            return images, masks, torch.from_numpy(noise).to(self.device), images
+        points = control_points(seeds)
+        masks, wanted = deform(masks, points, sharp=False), deform(images, points).clamp(-1, 1)
+        return images if self.preset.as_published else wanted, masks, self.shapes.code(masks), wanted
+
+    @torch.no_grad()
+    def generate(self, image: Grey, label: Labels, targets: Labels, seeds: Sequence[int]) -> list[Grey]:
+        """One image for each target and seed, of the source's own size and shape, or larger if that is tiny."""
+        film = to_tensor(readable(image)[None], self.device)
+        mask = self.masks(resized(film, self.preset.pixels))
+        source, wanted = (torch.from_numpy(signs(each)).to(self.device) for each in (label[None], targets))
+        made: list[Grey] = []
+        for at in range(0, len(seeds), 8):
+            count = len(seeds[at : at + 8])
+            films, masks = (each.expand(count, -1, -1, -1) for each in (film, mask))
+            shown, masks, code, _ = self.inputs(films, masks, seeds[at : at + 8])
+            made += list(to_grey(self.generator(shown, masks, code, source, wanted[at : at + 8])))
+        return made

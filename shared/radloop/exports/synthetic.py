@@ -1,0 +1,43 @@
+"""Every synthetic image that was not rejected, read or not, as marked DICOM."""
+
+from collections.abc import Iterator
+
+from radloop.exports.archive import Member
+from radloop.exports.labels import csv_of, label_line
+from radloop.exports.records import Export
+from radloop.images.orm import Image
+from radloop.images.schemas import ImageStatus
+from radloop.images.storage import load_dicom_file
+from radloop.labels.schemas import Answer, Source
+from radloop.synthetic.report import provenance_of
+
+_COLUMNS = (
+    "file",
+    "image_id",
+    "patient",
+    "synthetic",
+    "read",
+    "intended",
+    "generator_id",
+    "source_id",
+    "seed",
+    "screened",
+)
+
+
+def synthetic_images(export: Export) -> Iterator[Member]:
+    """The findings' columns are the label. What the generator meant stands apart, so that it is not taken for one."""
+    lines = []
+    for page in export.pages(Image.synthetic.is_(True), Image.status == ImageStatus.READY, details=True):
+        with export.backend.database.read() as db:
+            origins = provenance_of(db, export.project, [record.image.id for record in page])
+        for record in page:
+            read = any(each.source is not Source.TABLE for each in record.reads)
+            name = f"synthetic/{'read' if read else 'unread'}/{record.image.id}.dcm"
+            yield name, [load_dicom_file(export.backend.objects, record.image)]
+            line = dict.fromkeys(_COLUMNS) | label_line(export, record) | {"file": name, "read": read}
+            if origin := origins.get(record.image.id):
+                meant = [finding for finding, answer in origin.target.items() if answer is Answer.PRESENT]
+                line |= origin.model_dump(mode="json") | {"intended": "|".join(meant) or "No finding"}
+            lines.append(line)
+    yield "synthetic.csv", csv_of(export, _COLUMNS, [lines])

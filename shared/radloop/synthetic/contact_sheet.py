@@ -1,0 +1,42 @@
+"""Many synthetic images at a glance, so that an implausible one costs a reader a click and not a read."""
+
+from sqlalchemy import exists, select, update
+from sqlalchemy.orm import Session
+
+from radloop.audit.log import record
+from radloop.database.engine import insert_new
+from radloop.errors import Forbidden, Invalid
+from radloop.images.moves import move_images
+from radloop.images.orm import Image
+from radloop.images.schemas import ReviewAction
+from radloop.projects.orm import Project
+from radloop.queue.batches import waiting_synthetic
+from radloop.synthetic.orm import SheetEntry
+from radloop.synthetic.schemas import ContactSheet, SheetVerdicts
+from radloop.users.orm import User
+
+SHEET = 24
+
+
+def next_sheet(db: Session, project: Project, reader: User) -> ContactSheet:
+    """Those that the queue would serve next, and that nobody has passed. Their order gives nothing away."""
+    passed = exists().where(SheetEntry.image_id == Image.id, SheetEntry.judged)
+    image_ids = sorted(db.scalars(waiting_synthetic(project).where(~passed).limit(SHEET)))
+    insert_new(
+        db, SheetEntry, [{"image_id": each, "user_id": reader.id, "judged": False} for each in image_ids]
+    )
+    return ContactSheet(image_ids=image_ids)
+
+
+def judge_sheet(db: Session, project: Project, verdicts: SheetVerdicts, *, by: User) -> None:
+    """`project` is locked. Sending it again changes nothing."""
+    if set(verdicts.plausible) & set(verdicts.implausible):
+        raise Invalid("An image is called both plausible and implausible.")
+    named = {*verdicts.plausible, *verdicts.implausible}
+    ours = select(Image.id).where(Image.project_id == project.id, Image.id.in_(named))
+    judge = update(SheetEntry).where(SheetEntry.user_id == by.id, SheetEntry.image_id.in_(ours))
+    if stranger := named - set(db.scalars(judge.values(judged=True).returning(SheetEntry.image_id))):
+        raise Forbidden(f"The image {stranger.pop()} was not on a sheet of yours, so nothing was changed.")
+    reason = "A reader reported: implausible synthetic."
+    if rejected := move_images(db, project, verdicts.implausible, ReviewAction.EXCLUDE, reason):
+        record(db, by, "synthetic.reject", project_id=project.id, images=[str(each) for each in rejected])
