@@ -1,13 +1,21 @@
 import json
 import os
 import subprocess
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
 from huggingface_hub.constants import HF_HOME
 
 from radloop.errors import Invalid
 from radloop.labels.inference import infer_findings
+from radloop_worker.learning.generators.cagan.presets import PRESETS
+from radloop_worker.simulation import generation
+from radloop_worker.simulation.dataset import Dataset
+from radloop_worker.simulation.study import run_study
 from tests.service.test_cycles import film
+from tests.support.files import picture_file
 from tests.support.processes import BIN
 
 
@@ -65,3 +73,58 @@ def test_the_command(tmp_path, model):
     )
     assert result["full_auc"] > 0.95
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_command_with_generation_and_its_experiments(tmp_path):
+    for folder in ("films", "masks"):
+        (tmp_path / folder).mkdir()
+    for n in range(48):
+        (tmp_path / f"films/{n}.png").write_bytes(film(n % 2 == 0))
+        (tmp_path / f"masks/{n}.png").write_bytes(picture_file(np.pad(np.full((16, 16), 255, np.uint8), 8)))
+    rows = [f"{n}.png,{n % 2}" for n in range(48)]
+    (tmp_path / "pool.csv").write_text("\n".join(["file,Mass", *rows]))
+    command = "simulate films --labels pool.csv --budgets 0.7 --seeds 1 --strategy eq8 --json out.json"
+    command += (
+        " --encoder resnet18.a1_in1k --pixels 64 --recipe cagan --preset smoke --masks masks --experiments"
+    )
+    variables = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME}
+    done = subprocess.run(
+        [BIN / "radloop", *command.split()], cwd=tmp_path, env=variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    result = json.loads((tmp_path / "out.json").read_text())
+    assert list(result["curves"]) == ["eq8", *generation.ARMS, *generation.ABLATIONS]
+    assert {points[0]["labels"] for points in result["curves"].values()} == {25}
+    experiments = result["experiments"]
+    assert experiments["growth"]["random"][0] == experiments["trained_on"]["real"]["real"] > 0.9
+    assert "Tested on mixed" in done.stdout
+
+
+def test_a_simulated_generator_sees_only_what_has_been_read(monkeypatch):
+    rng, seen = np.random.default_rng(0), []
+    labels = (np.arange(60) % 2).astype(np.int8)[:, None]
+    previews = [picture_file(np.full((8, 8), n, np.uint8)) for n in range(60)]
+    masks = [previews[0] if n in (0, 59) else None for n in range(60)]
+    dataset = Dataset(["Mass"], False, previews, labels, np.arange(60), np.zeros(60, np.float32), masks)
+
+    def training(films, *_):
+        seen.append((films.images[:, 0, 0].tolist(), films.outlined[:, 0, 0].tolist()))
+        return SimpleNamespace(run=tuple, model=generation._Augmenter(PRESETS["smoke"]))
+
+    def features(images):
+        return rng.normal(size=(len(images), 4)).astype(np.float16)
+
+    monkeypatch.setattr(generation, "CaganTraining", training)
+    run_study(
+        dataset,
+        features(previews),
+        lambda _: (np.arange(50), np.arange(50, 60)),
+        paper=True,
+        strategies=["random"],
+        budgets=[0.4, 0.8],
+        seeds=[0],
+        plan=generation.Plan(PRESETS["smoke"], False, 100, False, features, torch.device("cpu")),
+    )
+    (first, outlined), (second, _) = seen
+    assert (len(first), len(second), outlined) == (20, 40, [0])
+    assert set(first) < set(second) < set(range(50))

@@ -126,6 +126,7 @@ def hostile(embedded_site):
         reader.submit_read(task.task_id, {HOSTILE: answer}, comment=HOSTILE)
         reader.flag(task.task_id, HOSTILE)
     site.cycle(project)
+    site.cycle(project, recipe="projected-gan", preset="smoke")
     return project, task.image_id
 
 
@@ -141,6 +142,8 @@ def test_every_page_keeps_text_as_text_and_passes_axe(site, visit, hostile):
         "images": "#grid li",
         "team": "#agreement td",
         "flags": "#flags li",
+        "synthetic": "#generators td",
+        "sheet": "#grid li",
     }
     ready |= dict.fromkeys(
         ("read", "adjudicate", f"images/{image}"), 'canvas:not([data-image=""])[data-image]'

@@ -79,7 +79,9 @@ def test_planted_copies_are_caught(films, shift, gamma):
 def test_other_real_films_pass_and_artefacts_do_not(films, request):
     screen, film = Screen(films[:60], 128), cv2.resize(films[60], (128, 128))
     faults = {fault for each in films[60:] for fault in screen.faults(each)}
-    assert faults <= ({Fault.NEAR_COPY} if "phantoms" in request.node.name else set())  # those share their ribs
+    assert faults <= (
+        {Fault.NEAR_COPY} if "phantoms" in request.node.name else set()
+    )  # those share their ribs
     grid = 12 * (np.indices(film.shape).sum(0) % 4 < 2)
     faulty = {
         "noise": rng.integers(256, size=film.shape),

@@ -22,6 +22,7 @@ from radloop_worker.learning.evaluation import Comparison, Estimate, Evaluator
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.learning.generators.cagan.training import CaganTraining
 from tests.service.test_cycles import add_films, label, model_file
+from tests.service.test_exports import dicom_errors
 from tests.service.test_jobs import claim, fall_silent
 from tests.support.files import drawn_on, noise, picture_file, pixels_of
 from tests.support.site import drain, refused
@@ -32,8 +33,9 @@ STORED = ("images", "previews", "checkpoints")
 
 def start(site, labelled=30, unlabelled=0, **settings):
     project = site.project(["Mass"], encoder="resnet18.a1_in1k", encoder_pixels=64, **settings)
-    add_films(site, project, labelled + unlabelled)
-    label(site, project, range(labelled))
+    if labelled:
+        add_films(site, project, labelled + unlabelled)
+        label(site, project, range(labelled))
     return project
 
 
@@ -94,10 +96,10 @@ def test_a_round_trains_on_training_patients_and_reaches_readers_marked_and_blin
     assert {pydicom.dcmread(archive.open(row["file"])).SyntheticData for row in rows} == {"YES"}
     assert (len(rows), {row["intended"] for row in rows}) == (len(images), {"Mass", "No finding"})
 
-    monkeypatch.setattr(intake, "BUFFER", 3)
+    monkeypatch.setattr(intake, "BUFFER", 1)
     again = site.cycle(project, recipe=recipe, preset="smoke").generation
     assert (again.trained, again.generators) == (0, made.generators)
-    assert site.admin.synthetic(project).waiting == 3
+    assert site.admin.synthetic(project).waiting == 1
 
 
 @pytest.fixture
@@ -105,6 +107,15 @@ def generated(embedded_site):
     project = start(embedded_site)
     embedded_site.cycle(project, **CAGAN)
     return embedded_site, project
+
+
+def test_a_generated_file_is_valid_dicom_and_stays_synthetic_in_another_project(generated, tmp_path):
+    site, project = generated
+    file, other = site.admin.file(synthetic(site, project)[0].id), site.project()
+    # dciodvfy's dictionary is older than Synthetic Data (0008,001C).
+    assert [line for line in dicom_errors(file, tmp_path) if "(0x0008,0x001c)" not in line] == []
+    site.admin.upload_images(other, [("a.dcm", file)])
+    assert [image.synthetic for image in site.admin.images(other).images] == [True]
 
 
 def test_only_read_images_train_with_the_readers_label_and_only_if_they_win(generated, monkeypatch):

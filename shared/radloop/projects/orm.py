@@ -80,7 +80,7 @@ class Project(Base):
 
     @property
     def settings(self) -> ProjectSettings:
-        return ProjectSettings.model_construct(**self.stored_settings)
+        return ProjectSettings.model_validate(self.stored_settings)
 
     @property
     def finding_names(self) -> list[str]:

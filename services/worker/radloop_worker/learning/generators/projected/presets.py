@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass
 
 
@@ -24,7 +25,9 @@ class Preset:
     augmentation: float = 1.0
     # How firmly each image is held to the film that its latent sketches.
     anchor_weight: float = 5.0
-    # Centre-cropped and mirrored, with no pixel discriminator, and all four cycles whatever they bring.
+    # The cycles stop once a distance is this much above the best one. Less than that is noise.
+    worse_by: float = 0.15
+    # Centre-cropped and mirrored, with no pixel discriminator.
     as_published: bool = False
 
 
@@ -79,6 +82,7 @@ PRESETS = {
         checks=10,
         measured=1000,
         anchor_weight=0.0,
+        worse_by=math.inf,
         as_published=True,
     ),
 }

@@ -28,8 +28,6 @@ from radloop_worker.learning.generators.training import Losses, Stage, Training,
 LEAST_IMAGES = 6
 # With fewer real images than this to measure against, FID is mostly bias, and KID chooses the weights.
 _REFERENCES_FOR_FID = 300
-# A cycle is worse once its distance is this much above the best one's. Less than that is noise.
-_WORSE = 0.15
 _WARM_UP_RATE = 4e-3
 
 
@@ -165,8 +163,8 @@ class ProjectedTraining(Training):
         if best is cycles[cycle]["distances"]:
             self.model.generator.load_state_dict(self._cycle_best.state_dict())
             self.notes["best_cycle"] = cycle
-        elif not self.preset.as_published and self._distance(cycles[cycle]["distances"]) > (
-            self._distance(best) + _WORSE * abs(self._distance(best))
+        elif self._distance(cycles[cycle]["distances"]) > (
+            self._distance(best) + self.preset.worse_by * abs(self._distance(best))
         ):
             self.step = self.steps - 1
         return {}
