@@ -160,15 +160,15 @@ def import_masks(name: ProjectName, paths: Paths) -> None:
 def export(
     name: ProjectName,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: standard output.")] = None,
-    format: Literal["csv", "jsonl", "reads-csv", "reads-jsonl", "coco", "sr", "folder"] = "csv",
+    format: Literal["csv", "jsonl", "reads-csv", "reads-jsonl", "coco", "sr", "folder", "synthetic"] = "csv",
     sources: Annotated[bool, typer.Option("--sources", help="Add source names. Needs a permission.")] = False,
 ) -> None:
-    """Export labels, reads, boxes, DICOM reports or a training folder. A .zip comes with a manifest."""
+    """Export labels, reads, boxes, DICOM reports, a training folder or synthetic images. A .zip comes with a manifest."""
     from radloop.files import replacing
 
     client, project = open_project(name)
     zipped = output is not None and output.suffix.lower() == ".zip"
-    if format in ("sr", "folder") and not zipped:
+    if format in ("sr", "folder", "synthetic") and not zipped:
         raise typer.BadParameter(f"The format {format} is a zip. Give --output NAME.zip.")
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
         client.export(project.id, file, format, manifest=zipped, sources=sources)
