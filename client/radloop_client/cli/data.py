@@ -163,7 +163,7 @@ def export(
     format: Literal["csv", "jsonl", "reads-csv", "reads-jsonl", "coco", "sr", "folder", "synthetic"] = "csv",
     sources: Annotated[bool, typer.Option("--sources", help="Add source names. Needs a permission.")] = False,
 ) -> None:
-    """Export labels, reads, boxes, DICOM reports, a training folder or synthetic images. A .zip comes with a manifest."""
+    """Export labels, reads, boxes, DICOM reports or images. A .zip comes with a manifest."""
     from radloop.files import replacing
 
     client, project = open_project(name)

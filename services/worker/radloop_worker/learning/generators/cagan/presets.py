@@ -21,13 +21,13 @@ class Preset:
     kept: int
     # Images in the measurement of its quality.
     measured: int
-    rate: float = 4e-4
+    rate: float = 6e-4
     betas: tuple[float, float] = (0.5, 0.999)
     adversarial_weight: float = 0.1
     class_weight: float = 0.1
     content_weight: float = 1.0
     vgg_weight: float = 0.0
-    teacher_weight: float = 1.0
+    teacher_weight: float = 3.0
     # The paper's generator redraws the film, and its critic ignores the class; both only blur within a day's
     # training on a CPU. Otherwise it predicts a change to the deformed film, which keeps every fine detail.
     as_published: bool = False
@@ -41,7 +41,7 @@ _CPU = Preset(
     lung_width=32,
     lung_pixels=64,
     batch=16,
-    lung_steps=400,
+    lung_steps=300,
     shape_steps=200,
     warm_up_steps=20,
     steps=600,
