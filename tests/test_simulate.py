@@ -14,7 +14,9 @@ from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.simulation import generation
 from radloop_worker.simulation.dataset import Dataset
 from radloop_worker.simulation.study import run_study
+from tests.service.test_ct import nodule
 from tests.service.test_cycles import film
+from tests.support.ct import classic, hounsfield
 from tests.support.files import picture_file
 from tests.support.processes import BIN
 
@@ -128,3 +130,23 @@ def test_a_simulated_generator_sees_only_what_has_been_read(monkeypatch):
     (first, outlined), (second, _) = seen
     assert (len(first), len(second), outlined) == (20, 40, [0])
     assert set(first) < set(second) < set(range(50))
+
+
+def test_the_command_takes_nifti_files_and_folders_of_slices(tmp_path):
+    (tmp_path / "scans/series").mkdir(parents=True)
+    for n in range(40):
+        (tmp_path / f"scans/{n}.nii.gz").write_bytes(nodule(n % 2))
+    for n, file in enumerate(classic(hounsfield())):
+        (tmp_path / f"scans/series/slice{n}.dcm").write_bytes(file)
+    (tmp_path / "pool.csv").write_text(
+        "\n".join(["file,Large", "series,0", *(f"{n},{n % 2}" for n in range(40))])
+    )
+    command = (
+        "simulate scans --labels pool.csv --budgets 0.5 --seeds 1 --encoder resnet18.a1_in1k --pixels 64"
+    )
+    variables = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME}
+    done = subprocess.run(
+        [BIN / "radloop", *command.split()], cwd=tmp_path, env=variables, capture_output=True, text=True
+    )
+    assert "41 images" in done.stderr
+    assert "With all 31 labels: 1.000" in done.stdout

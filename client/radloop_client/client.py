@@ -16,7 +16,7 @@ from radloop.cycles.schemas import CycleOut
 from radloop.dicomweb.schemas import PullResult
 from radloop.errors import Invalid, NotFound, RadloopError, Unavailable
 from radloop.flags.schemas import FlagOut
-from radloop.images.schemas import FileResult, ImagePage, ReviewResult, UploadResults
+from radloop.images.schemas import FileResult, ImageOut, ImagePage, ReviewResult, UploadResults
 from radloop.jobs.schemas import ACTIVE
 from radloop.labels.schemas import Case, Disputes, Doubt, ReadOut, TableResult
 from radloop.models.schemas import CurvePoint, FinalReport, ModelOut, VersionComparison
@@ -190,6 +190,10 @@ class Client:
         """Act on the images named, or on all that match `where`. Returns how many changed."""
         body = {"action": action, "image_ids": [str(each) for each in image_ids], "where": where or None}
         return self._call(ReviewResult, "POST", f"/projects/{project_id}/images/review", json=body).changed
+
+    def complete(self, image_id: UUID) -> ImageOut:
+        """Say that a CT series has all its slices. If it turns out to be a copy, this returns the original."""
+        return self._call(ImageOut, "POST", f"/images/{image_id}/complete")
 
     def black_out(self, image_id: UUID, boxes: Iterable[Sequence[float]]) -> None:
         """Each box is x, y, width and height, in stored pixels."""

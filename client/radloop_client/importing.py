@@ -1,12 +1,13 @@
 """Importing files and folders: what `radloop import` does."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from uuid import UUID
 
 from radloop.errors import Invalid
 from radloop.images.names import Miss, match_names, name_forms
-from radloop.images.schemas import FileResult, Verdict
+from radloop.images.schemas import FileResult, ImageStatus, Verdict
 from radloop.imaging import formats
 from radloop.labels.folders import folder_labeller
 from radloop.labels.table import read_table
@@ -42,6 +43,21 @@ def import_files(
         advance(len(outcomes))
     file_map.rewrite()
     return results, len(files) - len(pending)
+
+
+def complete_series(
+    client: Client, results: list[FileResult], advance: Callable[[int], None]
+) -> list[FileResult]:
+    """Have each CT series assembled now. Its slices then take its verdict, if it is a copy or makes no volume."""
+    changes: dict[UUID | None, dict[str, object]] = {}
+    for image_id, files in Counter(result.image_id for result in results).items():
+        image = client.complete(image_id) if image_id else None
+        if image and image.status is ImageStatus.UNUSABLE:
+            changes[image_id] = {"status": Verdict.REJECTED, "image_id": None, "reason": image.status_reason}
+        elif image and image.id != image_id:
+            changes[image_id] = {"status": Verdict.DUPLICATE, "image_id": image.id}
+        advance(files)
+    return [result.model_copy(update=changes.get(result.image_id)) for result in results]
 
 
 def patients_from_table(table: bytes, project: ProjectOut, files: Sequence[SourceFile]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +55,20 @@ def batches(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
         batch.append(file)
     if batch:
         yield batch
+
+
+def by_series(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
+    """For predictions on CT, which need all of a series in one request."""
+    import pydicom  # slow to import
+
+    series: dict[object, list[SourceFile]] = {}
+    for file in files:
+        key = None
+        if file.format() is formats.Format.DICOM:
+            with suppress(Exception):  # the server will say what is wrong with it
+                key = pydicom.dcmread(file.path, stop_before_pixels=True, force=True).SeriesInstanceUID
+        series.setdefault(str(key) if key else file, []).append(file)
+    yield from series.values()
 
 
 def _walk(path: Path, entered: set[Path]) -> Iterator[Path]:

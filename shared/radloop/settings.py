@@ -75,6 +75,7 @@ class Settings(BaseSettings):
     pacs: dict[str, Pacs] = {}
 
     max_upload_bytes: int = Field(2**30, gt=0)
+    series_quiet_seconds: float = Field(20, gt=0)
     lease_seconds: float = Field(900, gt=0)
     job_timeout_seconds: float = Field(30, gt=0)
     predict_timeout_seconds: float = Field(300, gt=0)

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from radloop_worker.learning.arrays import ABSENT, NOT_READ, UNCERTAIN
 from radloop_worker.learning.fit import fit_head
-from radloop_worker.learning.head import DROPOUT, Head
+from radloop_worker.learning.head import DROPOUT
 from radloop_worker.learning.kernel import directions, similarity
 from radloop_worker.learning.paper_model import fit_paper_head
 from radloop_worker.learning.regression import regress
@@ -84,7 +84,7 @@ def test_not_read_uncertain_and_absent_are_three_things_to_the_loss():
 
 def test_epistemic_is_the_variance_over_twenty_dropout_passes():
     data = examples(100)
-    head = Head.from_arrays(fitted(data).head.to_arrays())
+    head = fitted(data).head
     features = similarity(
         directions(torch.tensor(data.vectors)), directions(torch.tensor(head.landmarks))
     ).numpy()

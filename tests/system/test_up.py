@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from tests.support.ct import classic, hounsfield
 from tests.support.processes import BIN, Up, environment
 from tests.support.programs import eventually
 from tests.support.site import drain
@@ -83,3 +84,27 @@ def test_the_demo_shows_a_rising_curve_and_leaves_tasks(tmp_path):
         assert len(curve) >= 5
         assert curve[-1] > max(0.9, curve[0] + 0.1)
         assert up.admin.next_task(1)
+        assert {each.present for each in up.admin.status(2).findings.values()} == {4}
+        assert up.admin.next_task(2)
+
+
+def test_ct_by_the_command_and_by_the_schedulers_clock(tmp_path):
+    whole, broken = classic(hounsfield()), classic(hounsfield(14))
+    for folder, files in (("good", whole), ("gap", broken[:4] + broken[10:])):
+        (tmp_path / "scans" / folder / "DICOM").mkdir(parents=True)
+        for n, file in enumerate(files):
+            (tmp_path / f"scans/{folder}/DICOM/IM{n}").write_bytes(file)
+    (tmp_path / "labels.csv").write_text("scan,label\ngood,Miliary\n")
+    with ExitStack() as stack:
+        up = Up(stack, tmp_path, series_quiet_seconds=1)
+        project = up.admin.create_project(
+            "tb", preset="tuberculosis-types", settings={"automatic_cycles": False}
+        ).id
+        command = [BIN / "radloop", "import", "tb", "scans", "--labels", "labels.csv"]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=up.environment, capture_output=True, text=True, check=True
+        )
+        assert "Volumes: 1." in done.stdout and "Labels for 1 images" in done.stdout
+        assert "Slices are missing" in done.stderr
+        results = up.admin.upload_images(project, [("a.dcm", each) for each in classic(hounsfield())])
+        assert eventually(lambda: up.admin.next_task(project)).image_id == results[0].image_id

@@ -61,6 +61,10 @@ def import_images(
 
     with progress_bar("Importing", len(files)) as advance:
         results, resumed = importing.import_files(client, project, files, patients, file_map, advance)
+    if project.modality == "ct":
+        with progress_bar("Assembling volumes", len(results)) as advance:
+            results = importing.complete_series(client, results, advance)
+        typer.echo(f"Volumes: {len({result.image_id for result in results} - {None}):,}. Their files:")
     report_files(results)
     if resumed:
         typer.echo(f"{resumed:,} of these files had been sent by an earlier run.")

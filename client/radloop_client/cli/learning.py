@@ -85,10 +85,9 @@ def cycle(
         typer.echo(f"The report is at {client.url}/projects/{project.id}/synthetic")
         return
     if result.fine_tuning and result.comparison:
-        verdict = "takes over" if result.fine_tuning.adopted else "is not used"
-        typer.echo(
-            f"The tuned encoder {verdict}. On validation: {result.comparison.outcome.replace('_', ' ')}."
-        )
+        verdict = "takes over" if result.fine_tuning.adopted else "does not serve"
+        made_now = "3D ensemble" if project.modality == "ct" else "tuned encoder"
+        typer.echo(f"The {made_now} {verdict}. On validation: {result.comparison.outcome.replace('_', ' ')}.")
         return
     typer.echo(
         f"Embedded {result.embedded:,} images ({result.waiting:,} to go) and queued {result.queued:,} tasks. "
@@ -138,14 +137,14 @@ def predict(name: ProjectName, paths: Paths) -> None:
     """Score images with the model in service, and print CSV. The server keeps nothing of them."""
     from radloop.imaging.formats import named_like_an_image
     from radloop.spreadsheets import csv_text
-    from radloop_client.sources import batches, find_files
+    from radloop_client.sources import batches, by_series, find_files
 
     client, project = open_project(name)
     files = [file for file in find_files(paths) if file.format() or named_like_an_image(file.name)]
     if not files:
         sys.exit("radloop: no image was found.")
     rows: list[list[object]] = [["file", *project.findings, "uncertainty", "error"]]
-    for batch in batches(files):
+    for batch in (by_series if project.modality == "ct" else batches)(files):
         for result in client.predict(project.id, [(file.name, file.path.read_bytes()) for file in batch]):
             numbers = [*map((result.probabilities or {}).get, project.findings), result.uncertainty]
             rows.append([result.file, *(None if n is None else round(n, 6) for n in numbers), result.error])

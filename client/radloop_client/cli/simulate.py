@@ -55,8 +55,8 @@ def simulate(
     """Replay a labelled set to see what each way of picking would have saved. Needs no server."""
     if bool(test) != bool(test_labels):
         raise typer.BadParameter("--test and --test-labels go together.")
-    if recipe == "rank" and (preset or masks or experiments):
-        raise typer.BadParameter("--preset, --masks and --experiments need --recipe cagan.")
+    if recipe == "rank" and (preset or experiments):
+        raise typer.BadParameter("--preset and --experiments need --recipe cagan.")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise typer.BadParameter("--plot must end in .png, .svg or .pdf.")
     if lost := [path for path in (json_file, plot) if path and not path.parent.is_dir()]:

@@ -6,12 +6,15 @@ from uuid import UUID
 from radloop.errors import NotFound, Unavailable
 from radloop.imaging.picture import encode_png
 from radloop.projects.schemas import ProjectOut
+from radloop.volumes.nifti import write_nifti
 from radloop_client.client import Client
+from radloop_client.demo.ct_phantoms import make_ct_phantom
 from radloop_client.demo.phantoms import FINDINGS, make_phantom
 
 PROJECT = "Demo: chest phantoms"
+CT_PROJECT = "Demo: CT phantoms"
 READER = "simulated-reader"
-_PHANTOMS = 600
+_PHANTOMS, _VOLUMES = 600, 40
 _BATCH = 40
 # Reads between cycles. Few at first, where the curve is steepest.
 _ROUNDS = (10, 20, 30, 40, 40, 60, 60, 60)
@@ -28,7 +31,30 @@ def run_demo(admin: Client) -> None:
         _run_cycle(admin, project)
         _read(admin, project, truth)
         admin.change_settings(project.id, automatic_cycles=True)
-    _say(f"the simulated reader has finished. The other phantoms are yours to read: {page}/read")
+    _say(f"the other phantoms are yours to read: {page}/read")
+    _say(
+        f"it has finished. There are CT phantoms to read too: {admin.url}/projects/{_ct_project(admin).id}/read"
+    )
+
+
+def _ct_project(admin: Client) -> ProjectOut:
+    """Half are labelled by a table, so that a cycle and the 3D ensemble can be tried at once."""
+    try:
+        project = admin.find_project(CT_PROJECT)
+    except NotFound:
+        project = admin.create_project(
+            CT_PROJECT, preset="tuberculosis-types", settings={"encoder_pixels": 112}
+        )
+    if admin.status(project.id).labelled < _VOLUMES // 2:
+        rows = ["file,findings"]
+        for seed in range(_VOLUMES):
+            volume, pattern = make_ct_phantom(seed)
+            admin.upload_images(
+                project.id, [(f"{seed}.nii.gz", write_nifti(volume))], patients=[f"phantom-{seed}"]
+            )
+            rows.append(f"{seed}.nii.gz,{pattern}")
+        admin.upload_labels(project.id, ("labels.csv", "\n".join(rows[: 1 + _VOLUMES // 2]).encode()))
+    return project
 
 
 def _project(admin: Client) -> ProjectOut:

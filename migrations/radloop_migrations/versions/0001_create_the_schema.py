@@ -30,6 +30,7 @@ def upgrade() -> None:
         sa.Column("tasks_placed", INTEGER, nullable=False),
         sa.Column("encoder", sa.JSON(), nullable=True),
         sa.Column("oversampling", sa.JSON(), nullable=True),
+        sa.Column("ensemble", sa.JSON(), nullable=True),
         sa.Column("pinned", sa.Boolean(), nullable=False),
         sa.Column("paused_because", sa.Text(), nullable=True),
         sa.Column("resumed_at_labels", INTEGER, nullable=False),
@@ -184,6 +185,7 @@ def upgrade() -> None:
         sa.Column("height", INTEGER, nullable=False),
         sa.Column("frames", INTEGER, nullable=False),
         sa.Column("spacing", sa.JSON(), nullable=True),
+        sa.Column("slice_spacing", sa.Double(), nullable=True),
         sa.Column("modality", sa.Text(), nullable=True),
         sa.Column("view", sa.Text(), nullable=True),
         sa.Column("body_part", sa.Text(), nullable=True),
@@ -288,9 +290,37 @@ def upgrade() -> None:
     op.create_table(
         "masks",
         sa.Column("image_id", sa.Uuid(), nullable=False),
-        sa.Column("png", sa.LargeBinary(), nullable=False),
+        sa.Column("file", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_masks_image_id"),
         sa.PrimaryKeyConstraint("image_id", name="pk_masks"),
+    )
+    op.create_table(
+        "series",
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("project_id", INTEGER, nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("grid", sa.JSON(), nullable=False),
+        sa.Column("due_at", TIME, nullable=True),
+        sa.Column("next_status", sa.String(32), nullable=False),
+        sa.Column("next_reason", sa.Text(), nullable=True),
+        sa.Column("copy_of", sa.Uuid(), nullable=True),
+        sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_series_image_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_series_project_id"),
+        sa.PrimaryKeyConstraint("image_id", name="pk_series"),
+    )
+    op.create_index("ix_series_project_id_key", "series", ["project_id", "key"])
+    op.create_index("ix_series_due_at", "series", ["due_at"])
+    op.create_table(
+        "slices",
+        sa.Column("image_id", sa.Uuid(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("sop_uid", sa.Text(), nullable=False),
+        sa.Column("storage_id", sa.Uuid(), nullable=False),
+        sa.Column("frames", INTEGER, nullable=False),
+        sa.Column("depth", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["image_id"], ["series.image_id"], name="fk_slices_image_id"),
+        sa.PrimaryKeyConstraint("image_id", "digest", name="pk_slices"),
+        sa.UniqueConstraint("image_id", "sop_uid", name="uq_slices_image_id_sop_uid"),
     )
     op.create_table(
         "source_links",

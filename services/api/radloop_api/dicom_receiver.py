@@ -14,7 +14,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from radloop.audit.log import record
 from radloop.backend import Backend
-from radloop.images.ingest import ingest
+from radloop.images.intake import ingest
 from radloop.images.schemas import Verdict
 from radloop.images.uploads import Upload
 from radloop.imaging.dicom import TRANSFER_SYNTAXES

@@ -12,7 +12,7 @@ from radloop.errors import Forbidden, NotFound
 from radloop.flags.service import count_open_flags
 from radloop.projects.members import is_lead, is_member
 from radloop.projects.orm import Project
-from radloop.projects.schemas import PRESETS, Modality, Strategy
+from radloop.projects.schemas import PRESETS, Strategy
 from radloop.projects.service import list_projects
 from radloop.users.orm import User
 from radloop.users.schemas import Role
@@ -62,9 +62,7 @@ def projects_page(user: Anyone, request: Request, backend: Server, enter: bool =
         mine = [project.id for project in projects if is_member(db, project.id, user)]
     if enter and len(mine) == 1:
         return RedirectResponse(f"/projects/{mine[0]}")
-    presets = {
-        name: each["findings"] for name, each in PRESETS.items() if each["modality"] is Modality.RADIOGRAPH
-    }
+    presets = {name: each["findings"] for name, each in PRESETS.items()}
     return render(request, "projects", user=user, projects=projects, mine=mine, presets=presets)
 
 
@@ -97,7 +95,7 @@ def contact_sheet_page(project: MemberProject, user: Anyone, request: Request, b
 def project_page(
     project: MemberProject, tab: str, user: Anyone, request: Request, backend: Server
 ) -> Response:
-    if tab not in TABS:
+    if tab not in TABS or (tab == "synthetic" and project.is_ct):
         raise NotFound("There is no such page.")
     context = _project_context(backend, project, user)
     if tab not in context["tabs"]:
@@ -134,4 +132,6 @@ def _project_context(backend: Backend, project: Project, user: User) -> dict[str
         }
         open_flags = count_open_flags(db, project) if allowed["lead"] else 0
     tabs = {name: tab.title for name, tab in TABS.items() if allowed[tab.audience]}
+    if project.is_ct:
+        tabs.pop("synthetic", None)
     return {"user": user, "project": project, "tabs": tabs, "open_flags": open_flags}

@@ -1,4 +1,5 @@
 import logging
+import threading
 import time
 from collections.abc import Callable
 from itertools import count
@@ -10,12 +11,14 @@ from radloop.jobs.lifecycle import recover
 from radloop.jobs.waiting import sweep
 from radloop.process import show_alive
 from radloop.queue.leases import return_expired
+from radloop.volumes.assembly import assemble_due
 
 logger = logging.getLogger(__name__)
 _TICKS_PER_SWEEP = 120
 
 
 def run(backend: Backend) -> None:
+    threading.Thread(target=_assemble_series, args=(backend,), daemon=True).start()
     for number in count():
         if tick(backend):
             show_alive(backend.settings)
@@ -40,6 +43,13 @@ def _try(duty: Callable[[Backend], None], backend: Backend) -> bool:
         time.sleep(1)
         return False
     return True
+
+
+def _assemble_series(backend: Backend) -> None:
+    """Apart from the other duties, since a large series takes many seconds."""
+    while True:
+        _try(assemble_due, backend)
+        time.sleep(backend.settings.scheduler_tick_seconds)
 
 
 def _return_leases(backend: Backend) -> None:

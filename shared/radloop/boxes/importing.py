@@ -28,6 +28,8 @@ def import_boxes(
 
     `side` says that the boxes were drawn on square copies of that size, whatever the file implies.
     """
+    if project.is_ct:
+        raise Invalid("A CT project takes no boxes.")
     rows, problems = read_boxes(data)
     with backend.database.read() as db:
         matches = find_images(db, backend.keys, project.id, {row.file for row in rows})

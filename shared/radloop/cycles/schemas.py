@@ -51,7 +51,7 @@ class FineTuningResult(Reply):
     preset: SizePreset
     steps: int
     history: list[float] = Field(
-        description="Macro AUC on held-out training patients at each check; about 0 without positives."
+        description="Macro AUC on held-out training patients at each check; about 0 without positives. Empty for CT."
     )
     adopted: bool = Field(
         description="Whether validation found it better, so that the fast loop moves to it."

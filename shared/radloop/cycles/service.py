@@ -3,7 +3,7 @@ from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
 from radloop.cycles.schemas import GENERATING, CycleOut, NewCycle, Recipe, Trigger
-from radloop.errors import Conflict, NotFound
+from radloop.errors import Conflict, Invalid, NotFound
 from radloop.jobs import lifecycle
 from radloop.jobs.broker import Broker
 from radloop.jobs.orm import Job
@@ -25,6 +25,10 @@ def start_cycle(
     db: Session, broker: Broker, project: Project, new: NewCycle, trigger: Trigger, *, by: User | None
 ) -> Job:
     """`project` is locked. Asking again for a cycle that has not begun returns that cycle."""
+    if project.is_ct and (new.recipe in GENERATING or new.network != "default"):
+        raise Invalid(
+            "A CT project has the recipes `rank`, and `finetune` for its 3D ensemble, with no `network`."
+        )
     params = new.model_dump(mode="json") | {"trigger": trigger.value}
     for waiting in db.scalars(cycles_of(project.id).where(Job.state == JobState.QUEUED)):
         if waiting.params == params:

@@ -50,7 +50,7 @@ def _due_cycles(db: Session, project: Project) -> list[tuple[NewCycle, Trigger]]
 def _generation_is_due(db: Session, project: Project) -> bool:
     """Not while the last round's images still wait for readers. A round that failed waits for more labels too."""
     settings = project.settings
-    if not settings.automatic_cycles or project.paused_because or project.synthetic_stopped:
+    if not settings.automatic_cycles or project.paused_because or project.synthetic_stopped or project.is_ct:
         return False
     if project.training_labels < max(_FIRST_ROUND, project.generated_at_labels + _BETWEEN_ROUNDS):
         return False

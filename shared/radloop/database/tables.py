@@ -16,6 +16,7 @@ from radloop.projects import orm as projects
 from radloop.queue import orm as queue
 from radloop.synthetic import orm as synthetic
 from radloop.users import orm as users
+from radloop.volumes import orm as volumes
 
 __all__ = [
     "audit",
@@ -34,6 +35,7 @@ __all__ = [
     "queue",
     "synthetic",
     "users",
+    "volumes",
 ]
 
 metadata = Base.metadata

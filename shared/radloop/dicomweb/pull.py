@@ -18,7 +18,7 @@ from radloop.backend import Backend
 from radloop.dicomweb.multipart import split_parts
 from radloop.dicomweb.schemas import Pull, PullResult
 from radloop.errors import BadGateway, Invalid, NotFound
-from radloop.images.ingest import ingest
+from radloop.images.intake import ingest
 from radloop.images.names import Miss
 from radloop.images.schemas import FileResult, Verdict
 from radloop.images.sources import find_images, require_reidentification

@@ -9,9 +9,10 @@ from typing import Any
 
 from pydicom.datadict import keyword_for_tag
 from pydicom.dataset import Dataset
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func
 from sqlalchemy.orm import Session
 
+from radloop.dicomweb.instances import SOP_UID, UIDS, Instance, among_instances, find_instances
 from radloop.errors import Invalid
 from radloop.images.orm import Image
 from radloop.images.storage import reference_header
@@ -21,7 +22,7 @@ _MODALITY = func.coalesce(Image.modality, "OT")
 _KEYS: dict[str, Any] = {
     "StudyInstanceUID": Image.study_uid,
     "SeriesInstanceUID": Image.series_uid,
-    "SOPInstanceUID": Image.sop_uid,
+    "SOPInstanceUID": SOP_UID,
     "SOPClassUID": Image.sop_class_uid,
     "PatientID": Image.patient_pseudonym,
     "PatientName": Image.patient_pseudonym,
@@ -65,22 +66,18 @@ def search(
             values[keyword] += re.split(r"[,\\]", value.replace("\0", ""))
         elif name not in ("includefield", "fuzzymatching") and value.strip("*"):
             ignored = True
-    column, limit = getattr(Image, level.value), min(options["limit"], MAX_RESULTS)
-    matching = select(column).where(
+    column, limit = UIDS[level.value], min(options["limit"], MAX_RESULTS)
+    matching = among_instances(column).where(
         scope, *(_match(_KEYS[keyword], each) for keyword, each in values.items())
     )
     uids = db.scalars(matching.distinct().order_by(column).offset(options["offset"]).limit(limit + 1)).all()
 
     groups = defaultdict(list)
-    for image in db.scalars(select(Image).where(scope, column.in_(uids[:limit]))):
-        groups[getattr(image, level.value)].append(image)
+    for instance in find_instances(db, scope, column.in_(uids[:limit])):
+        groups[instance.uid(level.value)].append(instance)
     warnings = ["Matching on attributes that de-identification removes is not supported."] * ignored
     warnings += ["There are additional results that can be requested."] * (len(uids) > limit)
     return Matches([_describe(level, groups[uid], root) for uid in uids[:limit]], warnings)
-
-
-def instance_url(root: str, image: Image) -> str:
-    return f"{root}/studies/{image.study_uid}/series/{image.series_uid}/instances/{image.sop_uid}"
 
 
 def _match(column: Any, values: list[str]) -> ColumnElement[bool]:
@@ -93,9 +90,9 @@ def _match(column: Any, values: list[str]) -> ColumnElement[bool]:
     return equal
 
 
-def _describe(level: Level, images: Sequence[Image], root: str) -> dict[str, Any]:
-    first, result = images[0], Dataset()
-    header, url = reference_header(first), instance_url(root, first)
+def _describe(level: Level, instances: Sequence[Instance], root: str) -> dict[str, Any]:
+    images, one, result = [each.image for each in instances], instances[0], Dataset()
+    first, header, url = one.image, reference_header(one.image), one.url(root)
     for keyword in _STUDY_KEYWORDS:
         result.add(header[keyword])
     if any(image.synthetic for image in images):
@@ -117,10 +114,14 @@ def _describe(level: Level, images: Sequence[Image], root: str) -> dict[str, Any
         result.RetrieveURL = url.split("/instances/")[0]
     else:
         result.SOPInstanceUID, result.SOPClassUID, result.InstanceNumber = (
-            first.sop_uid,
+            one.uid("sop_uid"),
             first.sop_class_uid,
             None,
         )
-        result.Rows, result.Columns, result.NumberOfFrames = first.height, first.width, first.frames
+        result.Rows, result.Columns, result.NumberOfFrames = (
+            one.rows,
+            one.columns,
+            one.slice.frames if one.slice else 1,
+        )
         result.ViewPosition, result.RetrieveURL = first.view, url
     return result.to_json_dict()

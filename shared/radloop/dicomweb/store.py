@@ -7,7 +7,7 @@ from pydicom.dataset import Dataset
 
 from radloop.backend import Backend
 from radloop.errors import Invalid
-from radloop.images.ingest import ingest
+from radloop.images.intake import ingest
 from radloop.images.schemas import FileResult, Verdict
 from radloop.images.uploads import Upload
 from radloop.imaging.dicom import read_dicom

@@ -1,4 +1,4 @@
-"""A folder that training code can read as it is: PNGs by split, with their labels and masks."""
+"""A folder that training code can read as it is: PNGs or NIfTI volumes by split, with their labels and masks."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from radloop.exports.archive import Member
 from radloop.exports.labels import csv_of, label_line
 from radloop.exports.records import Export, Record
 from radloop.images.orm import Image
-from radloop.images.storage import load_picture
+from radloop.images.storage import load_file, load_picture
 from radloop.labels.schemas import Answer
 from radloop.masks.orm import Mask
 from radloop.projects.orm import Project
@@ -17,17 +17,25 @@ from radloop.projects.schemas import EXPORT_COLUMNS
 
 
 def training_folder(export: Export) -> Iterator[Member]:
-    lines = []
+    lines, objects, is_ct = [], export.backend.objects, export.project.is_ct
+    suffix = "nii.gz" if is_ct else "png"
     for page in export.labelled(~Image.retired):
         with export.backend.database.read() as db:
             wanted = Mask.image_id.in_([record.image.id for record in page])
-            masks = dict(db.execute(select(Mask.image_id, Mask.png).where(wanted)).all())
+            masks = dict(db.execute(select(Mask.image_id, Mask.file).where(wanted)).all())
         for record in page:
-            name = f"{_folder(export.project, record)}/{record.image.id}.png"
-            yield name, [load_picture(export.backend.objects, record.image).rendered_png()]
+            name = f"{_folder(export.project, record)}/{record.image.id}.{suffix}"
+            yield (
+                name,
+                [
+                    load_file(objects, record.image)
+                    if is_ct
+                    else load_picture(objects, record.image).rendered_png()
+                ],
+            )
             if mask := masks.get(record.image.id):
                 export.counts["masks"] += 1
-                yield f"masks/{record.image.id}.png", [mask]
+                yield f"masks/{record.image.id}.{suffix}", [mask]
             lines.append(label_line(export, record) | {"file": name})
     yield "labels.csv", csv_of(export, ("file", "patient", *EXPORT_COLUMNS), [lines])
 

@@ -91,7 +91,9 @@ def _reads(export: Export) -> Iterator[list[Line]]:
 def _sources(export: Export, record: Record) -> Line:
     if not export.with_sources:
         return {}
-    files = {name for source in record.sources if (name := source.file or source.sop_uid)}
+    files = {
+        name for source in record.sources if (name := source.file or source.sop_uid or source.series_uid)
+    }
     patients = {source.patient_id for source in record.sources if source.patient_id}
     return dict(zip(_SOURCE_COLUMNS, (sorted(files), sorted(patients)), strict=True))
 

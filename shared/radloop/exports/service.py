@@ -52,6 +52,8 @@ _MANY_FILES = {
 
 def start_export(backend: Backend, project: Project, request: ExportRequest, *, by: User) -> Download:
     """Checked and audited now, before the first byte is sent."""
+    if project.is_ct and request.format in (ExportFormat.COCO, ExportFormat.SR):
+        raise Invalid(f"The format {request.format} is for radiographs. Use csv, jsonl or folder.")
     if request.sources:
         require_reidentification(by)
         if request.format in (ExportFormat.COCO, ExportFormat.SR):

@@ -1,4 +1,4 @@
-"""The one way in: decode, de-identify, store, record. A verdict is given only after the commit."""
+"""The way in for radiographs: decode, de-identify, store, record. A verdict is given only after the commit."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -12,13 +12,12 @@ from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
 from radloop.backend import Backend
-from radloop.errors import Invalid
 from radloop.images import storage
 from radloop.images.orm import Image
 from radloop.images.schemas import FileResult, ImageStatus, SourceOut, Verdict
 from radloop.images.sources import remember_names, remember_sources
 from radloop.images.uploads import Upload, refusal, unpack
-from radloop.imaging.decode import Decoded, SourceIds, decode
+from radloop.imaging.decode import Decoded, SourceIds, decode, header_text, hold_reason
 from radloop.imaging.errors import Unreadable
 from radloop.patients.identity import identify
 from radloop.patients.ids import real_patient_id
@@ -26,40 +25,36 @@ from radloop.patients.orm import Patient
 from radloop.patients.schemas import Split
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
-from radloop.projects.schemas import Modality
 from radloop.users.orm import User
 
 # Shared by all requests, which bounds how many decoded images are in memory at once.
-_decoders = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)), thread_name_prefix="decode")
+decoders = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)), thread_name_prefix="decode")
 _FILES_PER_COMMIT = 32
 _BYTES_PER_COMMIT = 256 * 2**20
 
 
 @dataclass
-class _Arrival:
+class Arrival:
     upload: Upload
     source: SourceIds
     row: Image
     stored: bool
 
 
-def ingest(
+def ingest_radiographs(
     backend: Backend, project: Project, uploads: Iterable[Upload], *, by: User | None
 ) -> list[FileResult]:
-    """A verdict for each file, in order. One bad file never stops the others."""
-    if project.modality is Modality.CT:
-        raise Invalid("This version cannot import CT volumes.")
     results: list[FileResult] = []
-    for group in _groups(unpack(uploads)):
-        prepared = list(_decoders.map(lambda item: _prepare(backend, project, item), group))
-        for item, result in zip(group, _commit(backend, project, prepared, by), strict=True):
+    for group in groups(unpack(uploads)):
+        prepared = list(decoders.map(lambda item: _prepare(backend, project, item), group))
+        for item, result in zip(group, commit(backend, project, prepared, by), strict=True):
             while result is None:  # its SOP Instance UID belongs to other pixels
-                [result] = _commit(backend, project, [_prepare(backend, project, item, own_uid=True)], by)
+                [result] = commit(backend, project, [_prepare(backend, project, item, own_uid=True)], by)
             results.append(result)
     return results
 
 
-def _groups(items: Iterator[Upload | FileResult]) -> Iterator[list[Upload | FileResult]]:
+def groups(items: Iterator[Upload | FileResult]) -> Iterator[list[Upload | FileResult]]:
     group: list[Upload | FileResult] = []
     for item in items:
         group.append(item)
@@ -73,7 +68,7 @@ def _groups(items: Iterator[Upload | FileResult]) -> Iterator[list[Upload | File
 
 def _prepare(
     backend: Backend, project: Project, upload: Upload | FileResult, *, own_uid: bool = False
-) -> _Arrival | FileResult:
+) -> Arrival | FileResult:
     if isinstance(upload, FileResult):
         return upload
     try:
@@ -87,11 +82,11 @@ def _prepare(
             row.storage_id = storage.save(backend.objects, decoded.file(), decoded.picture)
     except Unreadable as error:
         return refusal(upload.name, error)
-    return _Arrival(upload, decoded.source, row, stored=not known)
+    return Arrival(upload, decoded.source, row, stored=not known)
 
 
 def _new_row(project: Project, decoded: Decoded) -> Image:
-    height, width = decoded.values.shape[:2]
+    (height, width), header, held = decoded.values.shape[:2], decoded.header, hold_reason(decoded.header)
     return Image(
         id=uuid4(),
         project_id=project.id,
@@ -100,23 +95,23 @@ def _new_row(project: Project, decoded: Decoded) -> Image:
         width=width,
         height=height,
         spacing=decoded.spacing,
-        modality=decoded.text("Modality"),
-        view=decoded.text("ViewPosition"),
-        body_part=decoded.text("BodyPartExamined"),
-        synthetic=decoded.text("SyntheticData") == "YES",
+        modality=header_text(header, "Modality"),
+        view=header_text(header, "ViewPosition"),
+        body_part=header_text(header, "BodyPartExamined"),
+        synthetic=header_text(header, "SyntheticData") == "YES",
         drawn_on=decoded.picture.is_drawn_on,
-        patient_pseudonym=str(decoded.header.PatientID),
-        study_uid=str(decoded.header.StudyInstanceUID),
-        series_uid=str(decoded.header.SeriesInstanceUID),
-        sop_uid=str(decoded.header.SOPInstanceUID),
-        sop_class_uid=str(decoded.header.get("SOPClassUID", SecondaryCaptureImageStorage)),
-        status=ImageStatus.HELD if decoded.hold_reason else ImageStatus.READY,
-        status_reason=decoded.hold_reason,
+        patient_pseudonym=str(header.PatientID),
+        study_uid=str(header.StudyInstanceUID),
+        series_uid=str(header.SeriesInstanceUID),
+        sop_uid=str(header.SOPInstanceUID),
+        sop_class_uid=str(header.get("SOPClassUID", SecondaryCaptureImageStorage)),
+        status=ImageStatus.HELD if held else ImageStatus.READY,
+        status_reason=held,
     )
 
 
-def _commit(
-    backend: Backend, project: Project, prepared: list[_Arrival | FileResult], by: User | None
+def commit(
+    backend: Backend, project: Project, prepared: list[Arrival | FileResult], by: User | None
 ) -> list[FileResult | None]:
     results: list[FileResult | None] = []
     names: list[tuple[UUID, str]] = []
@@ -128,7 +123,7 @@ def _commit(
             if isinstance(arrival, FileResult):
                 results.append(arrival)
                 continue
-            result = _record(db, backend, project, arrival)
+            result = record_image(db, backend, project, arrival)
             results.append(result)
             if arrival.stored and (result is None or result.status is Verdict.DUPLICATE):
                 unused.append(arrival.row.storage_id)
@@ -150,9 +145,9 @@ def _commit(
     return results
 
 
-def _record(db: Session, backend: Backend, project: Project, arrival: _Arrival) -> FileResult | None:
+def record_image(db: Session, backend: Backend, project: Project, arrival: Arrival) -> FileResult | None:
     row, name = arrival.row, arrival.upload.name
-    named, digests = _patient_keys(backend, arrival)
+    named, digests = patient_keys(backend, arrival)
     if twin := _twin(db, row):
         reason = "The same pixels are already in the project."
         if twin.status is not ImageStatus.READY:
@@ -177,7 +172,7 @@ def _record(db: Session, backend: Backend, project: Project, arrival: _Arrival) 
     return FileResult(file=name, status=verdict, image_id=row.id, reason=reason or None)
 
 
-def _patient_keys(backend: Backend, arrival: _Arrival) -> tuple[bool, list[bytes]]:
+def patient_keys(backend: Backend, arrival: Arrival) -> tuple[bool, list[bytes]]:
     """Whether the patient is named, and the keys that they go by. One study is one patient."""
     source, keys = arrival.source, backend.keys
     ids = ((source.patient_id, source.issuer), (real_patient_id(arrival.upload.patient), ""))

@@ -15,15 +15,16 @@ from radloop.projects.orm import Project
 from radloop.queue.batches import drop_unservable_tasks
 from radloop.queue.second_reads import balance_tasks
 from radloop.synthetic.lineage import made_from, withdraw_generators
+from radloop.volumes.orm import Series, Slice
 
-_READY, _HELD, _EXCLUDED, _DISCARDED = ImageStatus
+_READY, _HELD, _EXCLUDED, _DISCARDED, *_ = ImageStatus
 # The status that each action gives, and those that it applies to. Only `release` ever ends a hold.
 _MOVES = {
     ReviewAction.RELEASE: (_READY, [_HELD]),
     ReviewAction.INCLUDE: (_READY, [_EXCLUDED]),
     ReviewAction.EXCLUDE: (_EXCLUDED, [_READY]),
     ReviewAction.HOLD: (_HELD, [_READY, _EXCLUDED]),
-    ReviewAction.DISCARD: (_DISCARDED, [_READY, _HELD, _EXCLUDED]),
+    ReviewAction.DISCARD: (_DISCARDED, [each for each in ImageStatus if each is not _DISCARDED]),
 }
 _FOLLOWED = "It followed the image that it was generated from."
 
@@ -67,5 +68,8 @@ def _move(
         if status is _DISCARDED:
             forget_pixels(db, rows)
             db.execute(delete(Mask).where(Mask.image_id.in_(chunk)))
+            slices = db.scalars(delete(Slice).where(Slice.image_id.in_(chunk)).returning(Slice.storage_id))
+            db.add_all(Trash(storage_id=storage_id) for storage_id in slices.all())
+            db.execute(update(Series).where(Series.image_id.in_(chunk)).values(due_at=None))
         moved += [image_id for image_id, _ in rows]
     return moved

@@ -35,6 +35,7 @@ class Image(Base):
     height: Mapped[int]
     frames: Mapped[int] = mapped_column(default=1)
     spacing: Mapped[list[Any] | None]
+    slice_spacing: Mapped[float | None]
     modality: Mapped[str | None]
     view: Mapped[str | None]
     body_part: Mapped[str | None]

@@ -26,6 +26,7 @@ from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
 from radloop.synthetic.lineage import made_from, withdraw_generators
 from radloop.users.orm import User
+from radloop.volumes.nifti import NIFTI
 
 _REASONS = {ReviewAction.EXCLUDE: "An engineer excluded it.", ReviewAction.HOLD: "An engineer held it."}
 
@@ -52,6 +53,8 @@ def review_images(backend: Backend, project: Project, review: Review, *, by: Use
 
 def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by: User) -> None:
     """Overwrite these rectangles in the stored file. The pixels under them are gone for good."""
+    if image.media_type == NIFTI:
+        raise Conflict("A volume cannot be blacked out. Discard it, and import a clean copy.")
     values, dataset = open_stored(storage.load_file(backend.objects, image), image.media_type)
     values, sop_uid = _covered(values, to_picture(values, dataset), boxes), f"2.25.{uuid4().int}"
     if dataset is not None:

@@ -18,6 +18,9 @@ class ImageStatus(StrEnum):
     HELD = "held"
     EXCLUDED = "excluded"
     DISCARDED = "discarded"
+    # Of a CT series: more slices may come; or those that came make no volume.
+    ARRIVING = "arriving"
+    UNUSABLE = "unusable"
 
 
 class Verdict(StrEnum):
@@ -47,6 +50,7 @@ class SourceOut(Reply):
     issuer: str | None = None
     accession_number: str | None = None
     study_uid: str | None = None
+    series_uid: str | None = None
     sop_uid: str | None = None
 
 
@@ -83,7 +87,9 @@ class ImageOut(Reply):
     drawn_on: bool = Field(description="Whether it has lines or marks in colour.")
     width: int
     height: int
+    frames: int = Field(description="The slices of a volume.")
     spacing: list[float] | None
+    slice_spacing: float | None
     modality: str | None
     view: str | None
     body_part: str | None

@@ -1,10 +1,10 @@
-"""The objects of an image: its de-identified file and its preview."""
+"""The objects of an image: its de-identified file and its preview. A volume has two more."""
 
 from uuid import UUID, uuid4
 
 from pydicom.dataset import Dataset
 
-from radloop.errors import NotFound
+from radloop.errors import Conflict, NotFound
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus
 from radloop.imaging.capture import add_capture_pixels, capture_header
@@ -13,6 +13,7 @@ from radloop.imaging.dicom import read_dicom, write_dicom
 from radloop.imaging.picture import Picture, decode_png
 from radloop.imaging.schemas import Drawings
 from radloop.objects.store import ObjectStore
+from radloop.volumes.nifti import NIFTI, read_nifti
 
 
 def file_key(storage_id: UUID) -> str:
@@ -23,8 +24,16 @@ def preview_key(storage_id: UUID) -> str:
     return f"previews/{storage_id.hex[:2]}/{storage_id.hex}.png"
 
 
+def middle_key(storage_id: UUID) -> str:
+    return f"previews/{storage_id.hex[:2]}/{storage_id.hex}.nii.gz"
+
+
+def prepared_key(storage_id: UUID) -> str:
+    return f"previews/{storage_id.hex[:2]}/{storage_id.hex}.prepared"
+
+
 def file_name(image: Image) -> str:
-    return f"{image.id}.{'dcm' if image.media_type == DICOM else 'png'}"
+    return f"{image.id}.{ {DICOM: 'dcm', NIFTI: 'nii.gz'}.get(image.media_type, 'png') }"
 
 
 def save(objects: ObjectStore, file: bytes, picture: Picture) -> UUID:
@@ -36,25 +45,42 @@ def save(objects: ObjectStore, file: bytes, picture: Picture) -> UUID:
 
 
 def remove(objects: ObjectStore, storage_id: UUID) -> None:
-    objects.delete(file_key(storage_id))
-    objects.delete(preview_key(storage_id))
+    for key in (file_key, preview_key, middle_key, prepared_key):
+        objects.delete(key(storage_id))
+
+
+def stored(image: Image) -> UUID:
+    """Its storage id, if it has pixels to give."""
+    if image.status is ImageStatus.DISCARDED:
+        raise NotFound("This image was discarded.")
+    if image.status in (ImageStatus.ARRIVING, ImageStatus.UNUSABLE):
+        raise Conflict(f"There is no volume to show. {image.status_reason}")
+    return image.storage_id
 
 
 def load_file(objects: ObjectStore, image: Image) -> bytes:
-    if image.status is ImageStatus.DISCARDED:
-        raise NotFound("This image was discarded.")
-    return objects.get(file_key(image.storage_id))
+    return objects.get(file_key(stored(image)))
 
 
 def load_picture(objects: ObjectStore, image: Image) -> Picture:
+    """Of a volume, the middle slice."""
+    if image.media_type == NIFTI:
+        return read_nifti(objects.get(middle_key(stored(image)))).picture()
     return to_picture(*open_stored(load_file(objects, image), image.media_type))
 
 
 def load_preview(objects: ObjectStore, image: Image, remove: Drawings) -> bytes:
-    """What models are given. The stored file and the stored preview keep their drawings."""
+    """The stored file and the stored preview keep their drawings."""
     if image.drawn_on and remove != Drawings.OFF:
         return load_picture(objects, image).preview_png(remove)
     return objects.get(preview_key(image.storage_id))
+
+
+def load_model_input(objects: ObjectStore, image: Image, remove: Drawings) -> bytes:
+    """A radiograph's preview, or a prepared volume."""
+    if image.media_type == NIFTI:
+        return objects.get(prepared_key(image.storage_id))
+    return load_preview(objects, image, remove)
 
 
 def reference_header(image: Image) -> Dataset:

@@ -1,6 +1,8 @@
 """The one decoder. Uploads, predictions and stored files all come through here."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,8 +15,7 @@ from radloop.imaging import formats
 from radloop.imaging.deidentify import deidentify
 from radloop.imaging.dicom import decode_pixels, read_dicom, set_pixels, write_dicom
 from radloop.imaging.display import dicom_picture, frame_attributes, numbers
-from radloop.imaging.errors import NotAnImage, Unreadable
-from radloop.imaging.limits import MAX_FILE_BYTES
+from radloop.imaging.errors import Unreadable
 from radloop.imaging.picture import Picture, decode_png, encode_png
 from radloop.imaging.raster import read_raster
 from radloop.keys import Keys
@@ -32,6 +33,7 @@ class SourceIds:
     issuer: str = ""
     accession_number: str = ""
     study_uid: str = ""
+    series_uid: str = ""
     sop_uid: str = ""
 
 
@@ -50,14 +52,6 @@ class Decoded:
         return write_dicom(self.header) if self.media_type == DICOM else encode_png(self.values)
 
     @property
-    def hold_reason(self) -> str | None:
-        if self.text("BurnedInAnnotation") == "YES":
-            return "It declares burned-in annotation, which may identify the patient."
-        if str(self.header.get("SOPClassUID")).startswith(uid.SecondaryCaptureImageStorage):
-            return "It is a secondary capture, and those often show the patient's name."
-        return None
-
-    @property
     def spacing(self) -> list[float] | None:
         """Millimetres between rows, then between columns."""
         measures = frame_attributes(self.header, "PixelMeasuresSequence")
@@ -66,18 +60,24 @@ class Decoded:
                 return spacing
         return None
 
-    def text(self, keyword: str) -> str | None:
-        return _text(self.header, keyword).upper()[:64] or None
+
+def hold_reason(header: Dataset) -> str | None:
+    if header_text(header, "BurnedInAnnotation") == "YES":
+        return "It declares burned-in annotation, which may identify the patient."
+    if str(header.get("SOPClassUID")).startswith(uid.SecondaryCaptureImageStorage):
+        return "It is a secondary capture, and those often show the patient's name."
+    return None
+
+
+def header_text(header: Dataset, keyword: str) -> str | None:
+    return _text(header, keyword).upper()[:64] or None
 
 
 def decode(name: str, data: bytes, keys: Keys) -> Decoded:
     """Raises `Unreadable`, or its kind `NotAnImage`, with the cause."""
-    kind = formats.sniff(data[: formats.HEAD_BYTES])
-    if kind not in (formats.Format.DICOM, formats.Format.RASTER):
-        cause = "The file is empty." if not data else formats.NOT_AN_IMAGE
-        raise (Unreadable if formats.named_like_an_image(name) else NotAnImage)(cause)
-    if len(data) > MAX_FILE_BYTES:
-        raise Unreadable(f"The file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+    kind = formats.recognise(name, data)
+    if kind is formats.Format.NIFTI:
+        raise Unreadable("It is a NIfTI volume, which only a CT project takes.")
     if kind is formats.Format.RASTER:
         values = read_raster(data)
         digest = pixel_digest(values, inverted=False)
@@ -85,8 +85,19 @@ def decode(name: str, data: bytes, keys: Keys) -> Decoded:
         header.PatientID = _pseudonym(keys, SourceIds(), digest)
         _fill_uids(header, keys, digest)
         return Decoded(values, Picture.from_samples(values), digest, header, PNG)
+    with damage_as_unreadable():
+        dataset = read_dicom(data)
+        values, photometric = decode_pixels(dataset)
+        digest = pixel_digest(values, inverted=photometric == "MONOCHROME1")
+        header, source = clean_header(dataset, keys, digest)
+        set_pixels(header, values, photometric)
+        return Decoded(values, dicom_picture(header, values), digest, header, DICOM, source)
+
+
+@contextmanager
+def damage_as_unreadable() -> Iterator[None]:
     try:
-        return _decode_dicom(data, keys)
+        yield
     except (Unreadable, MemoryError):
         raise
     except Exception as error:  # a parser fed damaged input raises all sorts
@@ -105,15 +116,14 @@ def to_picture(values: NDArray[Any], dataset: Dataset | None) -> Picture:
     return Picture.from_samples(values) if dataset is None else dicom_picture(dataset, values)
 
 
-def _decode_dicom(data: bytes, keys: Keys) -> Decoded:
-    dataset = read_dicom(data)
-    values, photometric = decode_pixels(dataset)
-    digest = pixel_digest(values, inverted=photometric == "MONOCHROME1")
+def clean_header(dataset: Dataset, keys: Keys, digest: bytes) -> tuple[Dataset, SourceIds]:
+    """De-identified and without pixels; and what it said before. `digest` stands in for UIDs that it lacks."""
     source = SourceIds(
         patient_id=real_patient_id(_text(dataset, "PatientID")),
         issuer=_text(dataset, "IssuerOfPatientID"),
         accession_number=_text(dataset, "AccessionNumber"),
         study_uid=_text(dataset, "StudyInstanceUID"),
+        series_uid=_text(dataset, "SeriesInstanceUID"),
         sop_uid=_text(dataset, "SOPInstanceUID"),
     )
     header = deidentify(dataset, new_uid=keys.uid, patient=_pseudonym(keys, source, digest))
@@ -121,8 +131,7 @@ def _decode_dicom(data: bytes, keys: Keys) -> Decoded:
     if dataset.file_meta.TransferSyntaxUID in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
         header.LossyImageCompression = "01"  # the stored syntax will no longer say so
     _fill_uids(header, keys, digest)
-    set_pixels(header, values, photometric)
-    return Decoded(values, dicom_picture(header, values), digest, header, DICOM, source)
+    return header, source
 
 
 def _pseudonym(keys: Keys, source: SourceIds, digest: bytes) -> str:

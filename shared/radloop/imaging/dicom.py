@@ -3,6 +3,7 @@
 import logging
 import warnings
 import zlib
+from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
 
@@ -44,7 +45,18 @@ def read_dicom(data: bytes) -> Dataset:
 
 
 def decode_pixels(dataset: Dataset) -> tuple[NDArray[Any], str]:
-    """The stored values, (rows, columns) or (rows, columns, 3), and their photometric interpretation."""
+    """Of a radiograph."""
+    if (frames := frame_count(dataset)) != 1:
+        raise Unreadable(f"The file has {frames:,} frames, and a radiograph has one.")
+    return next(decode_frames(dataset))
+
+
+def frame_count(dataset: Dataset) -> int:
+    return int(dataset.get("NumberOfFrames") or 1)
+
+
+def decode_frames(dataset: Dataset) -> Iterator[tuple[NDArray[Any], str]]:
+    """Each one's stored values, (rows, columns) or (rows, columns, 3), and their photometric interpretation."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if not any(keyword in dataset for keyword in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise _no_pixels(dataset)
@@ -53,14 +65,17 @@ def decode_pixels(dataset: Dataset) -> tuple[NDArray[Any], str]:
     for keyword in ("Rows", "Columns", "BitsAllocated", "SamplesPerPixel", "PhotometricInterpretation"):
         if not dataset.get(keyword):
             raise Unreadable(f"The DICOM attribute {keyword} is missing.")
-    if (frames := int(dataset.get("NumberOfFrames") or 1)) != 1:
-        raise Unreadable(f"The file has {frames:,} frames, and a radiograph has one.")
     if dataset.SamplesPerPixel not in (1, 3) or dataset.BitsAllocated > 64:
         raise Unreadable("SamplesPerPixel or BitsAllocated has a value that is not supported.")
     check_size(dataset.Columns, dataset.Rows)
+    for index in range(frame_count(dataset)):
+        yield _decode_frame(dataset, syntax, index)
+
+
+def _decode_frame(dataset: Dataset, syntax: uid.UID, index: int) -> tuple[NDArray[Any], str]:
     plugin = codecs.PLUGIN if syntax in codecs.COMPRESSED else ""
     try:
-        values, properties = get_decoder(syntax).as_array(dataset, index=0, decoding_plugin=plugin)
+        values, properties = get_decoder(syntax).as_array(dataset, index=index, decoding_plugin=plugin)
     except (ValueError, RuntimeError, AttributeError, NotImplementedError, StopIteration) as error:
         raise Unreadable(
             f"The pixel data ({_name(syntax)}) is cut off, damaged or unlike its header."
@@ -86,6 +101,8 @@ def set_pixels(dataset: Dataset, values: NDArray[Any], photometric: str) -> None
     dataset.BitsStored = min(max(dataset.get("BitsStored") or 64, needed), dataset.BitsAllocated)
     dataset.HighBit = dataset.BitsStored - 1
     dataset.PixelRepresentation = int(signed)
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     dataset.add_new("PixelData", "OB" if values.itemsize == 1 else "OW", values.tobytes())
 
 

@@ -50,12 +50,12 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
     return [float(item) for item in items if isinstance(item, int | float) and np.isfinite(float(item))]
 
 
-def frame_attributes(dataset: Dataset, sequence: str) -> Dataset:
+def frame_attributes(dataset: Dataset, sequence: str, frame: int = 0) -> Dataset:
     """Enhanced objects keep in a functional group what classic ones keep at the top level."""
-    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
-        for group in dataset.get(groups) or []:
-            for item in group.get(sequence) or []:
-                return Dataset(item)
+    own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
+    for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
+        for item in group.get(sequence) or []:
+            return Dataset(item)
     return dataset
 
 

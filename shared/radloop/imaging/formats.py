@@ -1,18 +1,36 @@
 """Telling files apart by their content, since names and extensions cannot be trusted."""
 
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import PurePath, PurePosixPath
 
-HEAD_BYTES = 132
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm", ".dicom", ".ima")
-NOT_AN_IMAGE = "It is not a DICOM, PNG, JPEG, TIFF or BMP image."
+from radloop.imaging.errors import NotAnImage, Unreadable
+from radloop.imaging.limits import MAX_FILE_BYTES
+
+HEAD_BYTES = 1024
+IMAGE_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".dcm",
+    ".dicom",
+    ".ima",
+    ".nii",
+    ".nii.gz",
+)
+NOT_AN_IMAGE = "It is not a DICOM, PNG, JPEG, TIFF, BMP or NIfTI image."
 ON_A_DICOM_DISC = "It lies beside a DICOMDIR, so it is a viewer's artwork or a preview, not a study."
 
 
 class Format(Enum):
     DICOM = auto()
     RASTER = auto()
+    NIFTI = auto()
     ZIP = auto()
 
 
@@ -29,15 +47,35 @@ def sniff(head: bytes) -> Format | None:
         return Format.RASTER
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return Format.ZIP
+    if _is_nifti(head):
+        return Format.NIFTI
     # Without a preamble a data set starts with a low-numbered element of group 2 or 8.
     if head.startswith(b"DICM") or (head[:2] in (b"\x02\0", b"\x08\0") and head[3:4] == b"\0"):
         return Format.DICOM
     return Format.DICOM if head.startswith(b"\0\x08\0") else None
 
 
+def recognise(name: str, data: bytes) -> Format:
+    """Raises `Unreadable`, or its kind `NotAnImage`, unless it is an image within the size limit."""
+    kind = sniff(data[:HEAD_BYTES])
+    if kind is None or kind is Format.ZIP:
+        cause = "The file is empty." if not data else NOT_AN_IMAGE
+        raise (Unreadable if named_like_an_image(name) else NotAnImage)(cause)
+    if len(data) > MAX_FILE_BYTES:
+        raise Unreadable(f"The file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+    return kind
+
+
+def _is_nifti(head: bytes) -> bool:
+    if head.startswith(b"\x1f\x8b"):
+        with suppress(zlib.error):
+            head = zlib.decompressobj(wbits=31).decompress(head, 348)
+    return head[344:348] in (b"n+1\0", b"ni1\0") or head[4:8] in (b"n+2\0", b"ni2\0")
+
+
 def named_like_an_image(name: str) -> bool:
     path = PurePosixPath(name.replace("\\", "/"))
-    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith("._")
+    return path.name.lower().endswith(IMAGE_SUFFIXES) and not path.name.startswith("._")
 
 
 def dicom_discs(paths: Iterable[PurePath]) -> set[PurePath]:

@@ -4,7 +4,9 @@ from radloop.imaging.errors import Unreadable
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 20_000
-MAX_FILE_BYTES = 512 * 2**20
+MAX_SLICES = 4000
+MAX_VOXELS = 2500 * 512 * 512
+MAX_FILE_BYTES = 2**30
 MAX_SEQUENCE_DEPTH = 32
 
 

@@ -1,6 +1,6 @@
 """A decoded image, ready to be shown or embedded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import cv2
@@ -26,6 +26,8 @@ class Picture:
     black: float
     white: float
     colour: NDArray[np.uint8] | None = None
+    # Anything more that a viewer should know.
+    facts: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     def from_samples(cls, samples: NDArray[Any]) -> "Picture":
@@ -59,7 +61,7 @@ class Picture:
             "channels": 1 + 2 * (values.ndim - 2),
             "bytes": values.itemsize,
         }
-        return values.tobytes(), layout | {"black": black, "white": white}
+        return values.tobytes(), layout | {"black": black, "white": white} | self.facts
 
     def rendered_jpeg(self) -> bytes:
         return bytes(imagecodecs.jpeg8_encode(self.grey() if self.colour is None else self.colour, level=92))

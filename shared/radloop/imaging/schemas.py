@@ -21,3 +21,5 @@ class ViewOut(Reply):
     view: str | None
     synthetic: bool
     spacing: list[float] | None = Field(description="Millimetres between rows, then between columns.")
+    frames: int
+    slice_spacing: float | None = Field(description="In millimetres. Only a volume has one.")

@@ -55,6 +55,8 @@ def own_read(db: Session, task: Task, reader: User) -> Read | None:
 def read_content(db: Session, project: Project, image_id: UUID, given: ReadIn) -> dict[str, Any]:
     """The request, checked, as the columns of a `Read`."""
     answers, boxes = answers_by_key(project, given.findings), []
+    if given.boxes and project.is_ct:
+        raise Invalid("A read of a volume takes no boxes.")
     for box in given.boxes:
         finding, image = find_finding(project, box.finding), db.get_one(Image, image_id)
         if answers.get(finding.key) not in (Answer.PRESENT, Answer.UNCERTAIN):

@@ -17,6 +17,7 @@ from radloop.spreadsheets import Sheet, read_sheet
 FILE_HEADINGS = (
     *("path", "filepath", "imagepath", "file", "filename", "imagefile", "imagename", "imageindex"),
     *("sopinstanceuid", "imageid", "image", "dicomid", "uid"),
+    *("seriesinstanceuid", "seriesuid", "series", "volume", "scan", "folder"),
 )
 _PATIENT_HEADINGS = ("patientid", "patient", "subjectid", "mrn")
 _ISSUER_HEADINGS = ("issuerofpatientid", "issuer")

@@ -7,9 +7,9 @@ from radloop.database.base import Base
 
 
 class Mask(Base):
-    """A 0/255 PNG at the image's own size. A few kilobytes, so it lives in the row."""
+    """A 0/255 PNG at the image's own size, or a 0/1 NIfTI on a volume's grid. It is small, so it lives in the row."""
 
     __tablename__ = "masks"
 
     image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
-    png: Mapped[bytes]
+    file: Mapped[bytes]

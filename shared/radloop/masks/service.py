@@ -14,6 +14,7 @@ from radloop.images.orm import Image
 from radloop.images.schemas import FileResult, ImageStatus, Verdict
 from radloop.images.sources import find_images
 from radloop.images.uploads import Upload, refusal, unpack
+from radloop.imaging import formats
 from radloop.imaging.decode import decode
 from radloop.imaging.errors import Unreadable
 from radloop.imaging.picture import encode_png
@@ -21,8 +22,10 @@ from radloop.masks.orm import Mask
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
 from radloop.users.orm import User
+from radloop.volumes.masks import found_mask, set_volume_mask
+from radloop.volumes.nifti import NIFTI
 
-_MASK_SUFFIX = re.compile(r"[-_. ](lung[-_ ]?)?(masks?|seg)(?=\.\w+$)", re.IGNORECASE)
+_MASK_SUFFIX = re.compile(r"[-_. ](lung[-_ ]?)?(masks?|seg)(?=\.\w+(\.gz)?$)", re.IGNORECASE)
 _MOST_REGIONS = 8
 _ASPECT_TOLERANCE = 0.02
 
@@ -49,9 +52,14 @@ def import_masks(backend: Backend, project: Project, uploads: list[Upload], *, b
     return results
 
 
-def load_mask(db: Session, image: Image) -> bytes:
-    if mask := db.get(Mask, image.id):
-        return mask.png
+def load_mask(backend: Backend, image: Image) -> bytes:
+    """A volume that was given none has the one that thresholding finds."""
+    with backend.database.read() as db:
+        mask = db.get(Mask, image.id)
+    if mask:
+        return mask.file
+    if image.media_type == NIFTI:
+        return found_mask(backend, image)
     raise NotFound("This image has no lung mask.")
 
 
@@ -66,21 +74,25 @@ def _match(db: Session, backend: Backend, project: Project, names: Iterable[str]
 
 
 def _import(backend: Backend, upload: Upload, match: UUID | Miss) -> FileResult:
-    levels = decode(upload.name, upload.data, backend.keys).picture.levels
+    formats.recognise(upload.name, upload.data)
     if isinstance(match, Miss):
         raise Unreadable(match.value)
     with backend.database.read() as db:
         image = db.get_one(Image, match)
     if image.status is ImageStatus.DISCARDED:
         raise Unreadable("Its image was discarded.")
-    png = encode_png(binary_mask(levels, image.width, image.height))
+    set_mask = set_volume_mask if image.media_type == NIFTI else _set_mask
+    verdict = Verdict.ACCEPTED if set_mask(backend, image, upload.name, upload.data) else Verdict.DUPLICATE
+    return FileResult(file=upload.name, status=verdict, image_id=image.id)
+
+
+def _set_mask(backend: Backend, image: Image, name: str, data: bytes) -> bool:
+    png = encode_png(binary_mask(decode(name, data, backend.keys).picture.levels, image.width, image.height))
     with backend.database.write() as db:
         lock_project(db, image.project_id)
-        unchanged = (old := db.get(Mask, image.id)) is not None and old.png == png
-        db.merge(Mask(image_id=image.id, png=png))
-    return FileResult(
-        file=upload.name, status=Verdict.DUPLICATE if unchanged else Verdict.ACCEPTED, image_id=image.id
-    )
+        changed = (old := db.get(Mask, image.id)) is None or old.file != png
+        db.merge(Mask(image_id=image.id, file=png))
+    return changed
 
 
 def binary_mask(levels: np.typing.NDArray[np.uint16], width: int, height: int) -> np.typing.NDArray[np.uint8]:

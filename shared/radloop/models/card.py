@@ -17,7 +17,22 @@ def model_card(project: Project, model: ModelVersion) -> str:
         + " |"
         for name, f in metrics.findings.items()
     ]
-    side = encoder["pixels"]
+    shape = ", ".join([str(encoder["pixels"])] * (3 if model.is_ensemble else 2))
+    pooling = " A batch is the slabs of one volume, and gives one row." * ("field" in encoder)
+    agreed = metrics.classes and (
+        f"With each patient counting once, kappa is {_figure(metrics.classes.kappa)} and accuracy "
+        f"{_figure(metrics.classes.accuracy)}. Always naming the commonest class gives {metrics.classes.majority_accuracy:.3f}."
+    )
+    kept = (
+        "It was trained on patients' volumes"
+        if model.is_ensemble
+        else "The head keeps the feature vectors of up to 2,048 training images"
+    )
+    weights = (
+        "trained from scratch."
+        if model.is_ensemble
+        else f"{'fine-tuned' if encoder['fine_tuned'] else 'frozen'}. Its licence applies."
+    )
     return "\n".join(
         [
             f"# {_plain(project.name)}, model version {model.version}",
@@ -28,15 +43,15 @@ def model_card(project: Project, model: ModelVersion) -> str:
             "",
             f"- Stored on {model.created_at:%Y-%m-%d}, from {model.training_labels:,} training labels, with seed {model.seed}.",
             f"- Synthetic images beside them: {model.synthetic_labels:,}. Coloured drawings painted out: {model.remove_drawings}.",
-            f"- Encoder: `{encoder['name']}`, {'fine-tuned' if encoder['fine_tuned'] else 'frozen'}. Its licence applies.",
+            f"- Encoder: `{encoder['name']}`, {weights}",
             f"- Outputs, in order ({project.task}): {', '.join(names[key] for key in model.findings)}.",
             f"- SHA-256 of the safetensors file: `{model.sha256}`.",
             "",
             "## Use",
             "",
-            f"{encoder['preprocessing']} The ONNX input `image` is float32 of shape (batch, 1, {side}, {side}),",
+            f"{encoder['preprocessing']} The ONNX input `image` is float32 of shape (batch, 1, {shape}),",
             "from 0 to 255, with bone bright. Shrink by area averaging. The output `probabilities` is (batch, findings).",
-            "The ONNX metadata has each finding's threshold.",
+            f"The ONNX metadata has each finding's threshold.{pooling}",
             "",
             "## Validation",
             "",
@@ -47,10 +62,11 @@ def model_card(project: Project, model: ModelVersion) -> str:
             "| Finding | Present | Absent | AUC | Average precision | Sensitivity | Specificity |",
             "|---|---|---|---|---|---|---|",
             *rows,
+            *(["", agreed] if agreed else []),
             "",
             "## Privacy",
             "",
-            "The head keeps the feature vectors of up to 2,048 training images. Treat the model as patient data.",
+            f"{kept}. Treat the model as patient data.",
             "",
         ]
     )

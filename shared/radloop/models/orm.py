@@ -31,6 +31,10 @@ class ModelVersion(Base):
     comparison: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
 
+    @property
+    def is_ensemble(self) -> bool:
+        return "layout" in self.encoder
+
 
 class Report(Base):
     """A look at the test split. Append-only, by a database trigger."""

@@ -52,11 +52,22 @@ class FindingMetrics(Reply):
     roc: list[tuple[float, float]] | None = Field(description="False and true positive rates.")
 
 
+class ClassAgreement(Reply):
+    """Between the label and the likeliest class. Each patient counts once."""
+
+    kappa: Estimate
+    accuracy: Estimate
+    majority_accuracy: float = Field(description="Of always naming the commonest class.")
+
+
 class Metrics(Reply):
     images: int
     patients: int
     macro_auc: Estimate | None
     findings: dict[str, FindingMetrics]
+    classes: ClassAgreement | None = Field(
+        None, description="In a multi-class project, from ten patients on."
+    )
 
 
 class ModelOut(Reply):

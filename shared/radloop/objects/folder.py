@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import BinaryIO
 
 from radloop.errors import NotFound, Unavailable
 from radloop.files import sync_folder, write_durably
@@ -27,10 +28,11 @@ class FolderStore:
             raise Unavailable(f"The object folder cannot be written: {error.strerror}.") from error
 
     def get(self, key: str) -> bytes:
-        try:
-            return (self._root / key).read_bytes()
-        except FileNotFoundError:
-            raise NotFound(f"The stored object {key} is missing.") from None
+        with self._open(key) as file:
+            return file.read()
+
+    def stream(self, key: str) -> Iterator[bytes]:
+        return _pieces(self._open(key))
 
     def delete(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)
@@ -42,8 +44,20 @@ class FolderStore:
                     written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
                     yield path.relative_to(self._root).as_posix(), written
 
+    def _open(self, key: str) -> BinaryIO:
+        try:
+            return (self._root / key).open("rb")
+        except FileNotFoundError:
+            raise NotFound(f"The stored object {key} is missing.") from None
+
     def _make(self, folder: Path) -> None:
         if not folder.is_dir():
             self._make(folder.parent)
             folder.mkdir(mode=0o700, exist_ok=True)
             sync_folder(folder.parent)
+
+
+def _pieces(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        while piece := file.read(2**20):
+            yield piece

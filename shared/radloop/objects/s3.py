@@ -50,6 +50,10 @@ class S3Store:
         with _store_errors():
             return self._client.get_object(self._bucket, key).data
 
+    def stream(self, key: str) -> Iterator[bytes]:
+        with _store_errors():
+            return self._client.get_object(self._bucket, key).stream(2**20)
+
     def delete(self, key: str) -> None:
         with _store_errors():
             self._client.remove_object(self._bucket, key)

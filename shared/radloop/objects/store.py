@@ -20,6 +20,9 @@ class ObjectStore(Hashable, Protocol):
     def get(self, key: str) -> bytes:
         """Raise `NotFound` for a missing key."""
 
+    def stream(self, key: str) -> Iterator[bytes]:
+        """The same in pieces. It raises at once, and not at the first piece."""
+
     def delete(self, key: str) -> None:
         """A missing key is no error."""
 

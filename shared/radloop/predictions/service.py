@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from safetensors.numpy import save
@@ -15,25 +15,37 @@ from radloop.models.service import serving_version
 from radloop.predictions.schemas import Prediction, Predictions
 from radloop.projects.orm import Project
 from radloop.users.orm import User
+from radloop.volumes.assembly import one_volume
+from radloop.volumes.files import volumes_in
+from radloop.volumes.preparation import prepare
+
+Files = Iterable[tuple[int, str, bytes]]
+Inputs = Iterator[tuple[list[int], bytes | Unreadable]]
 
 
 def predict(backend: Backend, project: Project, uploads: Iterable[Upload], *, by: User) -> Predictions:
-    """The worker gets only previews, in a temporary object. It and the job's row are gone on return."""
+    """The worker gets only previews, in a temporary object. It and the job's row are gone on return.
+
+    Each slice of a series has its volume's result.
+    """
     version = serving_version(project)
-    results, previews = [], {}
-    for item in unpack(uploads):
-        if isinstance(item, FileResult):
-            results.append(Prediction(file=item.file, error=item.reason))
-            continue
-        try:
-            preview = decode(item.name, item.data, backend.keys).picture.preview_png(
-                project.settings.remove_drawings
-            )
-        except Unreadable as error:
-            results.append(Prediction(file=item.name, error=str(error)))
+    results: list[Prediction] = []
+
+    def files() -> Iterator[tuple[int, str, bytes]]:
+        for item in unpack(uploads):
+            if isinstance(item, FileResult):
+                results.append(Prediction(file=item.file, error=item.reason))
+            else:
+                results.append(Prediction(file=item.name))
+                yield len(results) - 1, item.name, item.data
+
+    previews, members = {}, {}
+    for numbers, found in (_volumes if project.is_ct else _radiographs)(backend, project, files()):
+        if isinstance(found, Unreadable):
+            for number in numbers:
+                results[number] = Prediction(file=results[number].file, error=str(found))
         else:
-            previews[str(len(results))] = np.frombuffer(preview, np.uint8)
-            results.append(Prediction(file=item.name))
+            previews[str(numbers[0])], members[str(numbers[0])] = np.frombuffer(found, np.uint8), numbers
     if previews:
         with backend.database.write() as db:
             record(db, by, "predict", project_id=project.id, version=version, images=len(previews))
@@ -45,5 +57,23 @@ def predict(backend: Backend, project: Project, uploads: Iterable[Upload], *, by
             named = {
                 finding.name: by_key[finding.key] for finding in project.findings if finding.key in by_key
             }
-            results[int(index)] = Prediction(file=results[int(index)].file, probabilities=named, **scores)
+            for number in members[index]:
+                results[number] = Prediction(file=results[number].file, probabilities=named, **scores)
     return Predictions(model_version=version, results=results)
+
+
+def _radiographs(backend: Backend, project: Project, files: Files) -> Inputs:
+    for number, name, data in files:
+        try:
+            yield (
+                [number],
+                decode(name, data, backend.keys).picture.preview_png(project.settings.remove_drawings),
+            )
+        except Unreadable as error:
+            yield [number], error
+
+
+def _volumes(backend: Backend, _: Project, files: Files) -> Inputs:
+    with one_volume():
+        for numbers, found, _patient in volumes_in(files, backend.keys):
+            yield numbers, found if isinstance(found, Unreadable) else prepare(found).to_bytes()

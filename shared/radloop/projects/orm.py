@@ -44,6 +44,8 @@ class Project(Base):
     encoder: Mapped[dict[str, Any] | None]
     # The frozen model whose scores weight the draw of evaluation images, once a rare finding calls for one.
     oversampling: Mapped[dict[str, Any] | None]
+    # The latest 3D ensemble, as the fields of a model version. The next `rank` cycle stores it as one.
+    ensemble: Mapped[dict[str, Any] | None]
     pinned: Mapped[bool] = mapped_column(default=False)
     paused_because: Mapped[str | None]
     resumed_at_labels: Mapped[int] = mapped_column(default=0)
@@ -77,6 +79,10 @@ class Project(Base):
     @property
     def findings(self) -> list[Finding]:
         return [finding for finding in self.all_findings if not finding.retired]
+
+    @property
+    def is_ct(self) -> bool:
+        return self.modality is Modality.CT
 
     @property
     def settings(self) -> ProjectSettings:

@@ -115,6 +115,9 @@ class ProjectSettings(ReadingRules):
     train_on_unread_synthetic: bool = Field(
         False, description="Let models take unread synthetic images too, with their intended labels."
     )
+    average_scans: bool = Field(
+        False, description="For kappa and accuracy, judge a patient by the mean of their images of one class."
+    )
     views: list[Code] = Field([], max_length=50, description="Eligible DICOM views; empty admits all.")
     body_parts: list[Code] = Field([], max_length=50, description="Eligible body parts; empty admits all.")
 
@@ -157,6 +160,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "modality": Modality.CT,
         "task": TaskType.MULTICLASS,
         "findings": ["Infiltrative", "Focal", "Tuberculoma", "Miliary", "Fibro-cavernous"],
+        "settings": {"average_scans": True},
     },
 }
 

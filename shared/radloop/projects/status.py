@@ -91,6 +91,12 @@ def _notes(status: ProjectStatus) -> list[str]:
         "Images held until someone has checked them for burned-in identifiers: {}.": (
             status.images_by_status.get(ImageStatus.HELD, 0)
         ),
+        "Series that are still arriving, and so not queued: {}.": status.images_by_status.get(
+            ImageStatus.ARRIVING, 0
+        ),
+        "Series that make no volume: {}. The Images page gives each one's reason, under Unusable.": (
+            status.images_by_status.get(ImageStatus.UNUSABLE, 0)
+        ),
         "Images outside the project's views or body parts, and so not queued: {}.": status.images_ineligible,
     }
     return [text.format(number) for text, number in notes.items() if number]

@@ -11,6 +11,7 @@ from pydicom.uid import ExplicitVRLittleEndian
 from sqlalchemy import ColumnElement, and_
 
 from radloop.dicomweb import retrieve, search
+from radloop.dicomweb.instances import UIDS, Instance
 from radloop.dicomweb.multipart import join_parts, split_parts
 from radloop.dicomweb.pull import pull
 from radloop.dicomweb.schemas import Pull, PullResult
@@ -18,8 +19,8 @@ from radloop.dicomweb.store import store_instances
 from radloop.errors import NotFound
 from radloop.images import storage
 from radloop.images.access import shown_to
-from radloop.images.orm import Image
-from radloop.imaging.decode import DICOM, PNG
+from radloop.imaging.decode import DICOM, PNG, to_picture
+from radloop.imaging.dicom import decode_frames
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, MemberProject, Server
 from radloop_api.routes.images import binary
 
@@ -37,13 +38,13 @@ async def _scope(project: MemberProject, user: Anyone, request: Request) -> Colu
     uids = {name: uid for name, uid in request.path_params.items() if name.endswith("_uid")}
     if not all(uid.isprintable() for uid in uids.values()):
         raise NotFound("That is not a UID.")
-    return and_(shown_to(project.id, user), *(getattr(Image, name) == uid for name, uid in uids.items()))
+    return and_(shown_to(project.id, user), *(UIDS[name] == uid for name, uid in uids.items()))
 
 
 Scope = Annotated[ColumnElement[bool], Depends(_scope)]
 
 
-def _instances(scope: Scope, user: Anyone, backend: Server) -> list[Image]:
+def _instances(scope: Scope, user: Anyone, backend: Server) -> list[Instance]:
     with backend.database.write() as db:
         return retrieve.open_instances(db, scope, by=user)
 
@@ -53,7 +54,7 @@ async def _root(project: MemberProject, backend: Server) -> str:
     return f"{backend.settings.base_url}/api/v1/projects/{project.id}/dicomweb"
 
 
-Instances = Annotated[list[Image], Depends(_instances)]
+Instances = Annotated[list[Instance], Depends(_instances)]
 Root = Annotated[str, Depends(_root)]
 
 
@@ -68,27 +69,28 @@ def search_objects(scope: Scope, root: Root, request: Request, backend: Server) 
     return response
 
 
-def retrieve_objects(images: Instances, request: Request, backend: Server) -> Response:
+def retrieve_objects(instances: Instances, request: Request, backend: Server) -> Response:
     """WADO-RS."""
-    return _multipart(request, DICOM, (storage.load_dicom_file(backend.objects, image) for image in images))
+    return _multipart(request, DICOM, (each.file(backend.objects) for each in instances))
 
 
-def retrieve_metadata(images: Instances, root: Root, backend: Server) -> Response:
-    headers = [
-        retrieve.metadata(storage.load_dataset(backend.objects, image), image, root) for image in images
-    ]
+def retrieve_metadata(instances: Instances, root: Root, backend: Server) -> Response:
+    headers = [retrieve.metadata(each.dataset(backend.objects), each.url(root)) for each in instances]
     return JSONResponse(headers, media_type=_JSON)
 
 
-def retrieve_pixels(images: Instances, request: Request, backend: Server) -> Response:
-    if request.path_params.get("frames", "1") != "1":
-        raise NotFound("The instance has one frame, number 1.")
-    pixels = retrieve.frame(storage.load_dataset(backend.objects, images[0]))
-    return _multipart(request, "application/octet-stream", [pixels])
+def retrieve_pixels(instances: Instances, request: Request, backend: Server) -> Response:
+    frames = retrieve.frames(instances[0].dataset(backend.objects), request.path_params.get("frames"))
+    return _multipart(request, "application/octet-stream", frames)
 
 
-def retrieve_rendered(images: Instances, request: Request, backend: Server) -> Response:
-    picture, accept = storage.load_picture(backend.objects, images[0]), request.headers.get("accept", "")
+def retrieve_rendered(instances: Instances, request: Request, backend: Server) -> Response:
+    instance, accept = instances[0], request.headers.get("accept", "")
+    if instance.slice:
+        dataset = instance.dataset(backend.objects)
+        picture = to_picture(next(decode_frames(dataset))[0], dataset)
+    else:
+        picture = storage.load_picture(backend.objects, instance.image)
     if PNG in accept and "image/jpeg" not in accept:
         return Response(picture.rendered_png(), media_type=PNG)
     return Response(picture.rendered_jpeg(), media_type="image/jpeg")

@@ -3,13 +3,14 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import StreamingResponse
 
 from radloop.audit.log import record
 from radloop.boxes.schemas import BlackOut
 from radloop.images import storage
 from radloop.images.access import get_image
 from radloop.images.browse import describe_images, list_images
-from radloop.images.ingest import ingest
+from radloop.images.intake import ingest
 from radloop.images.orm import Image
 from radloop.images.review import black_out, review_images
 from radloop.images.schemas import (
@@ -25,6 +26,8 @@ from radloop.imaging.schemas import Drawings
 from radloop.masks.service import import_masks, load_mask
 from radloop.models.scores import load_scores
 from radloop.projects.service import get_project
+from radloop.volumes.assembly import assemble
+from radloop.volumes.nifti import NIFTI
 from radloop_api.multipart import FILES_AND_PATIENTS, MANY_FILES, Files
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 
@@ -78,6 +81,18 @@ def get_image_details(image: EngineerImage, backend: Server) -> ImageOut:
         return describe_images(db, project, [image.id], load_scores(backend.objects, project))[0]
 
 
+@router.post("/images/{image_id}/complete")
+def complete_series(image: EngineerImage, backend: Server) -> ImageOut:
+    """Say that a CT series has all its slices, so that it need not wait to be assembled.
+
+    If it is a copy of a volume in the project, the reply is that volume.
+    """
+    image, twin = assemble(backend, image.id)
+    with backend.database.read() as db:
+        project = get_project(db, image.project_id)
+        return describe_images(db, project, [twin or image.id], load_scores(backend.objects, project))[0]
+
+
 @router.post("/projects/{project_id}/images/review")
 def review(project: EngineerProject, body: Review, user: Engineer, backend: Server) -> ReviewResult:
     """Release held images or hold them; exclude images or include them again; or discard their pixels for good."""
@@ -92,7 +107,7 @@ def black_out_boxes(image: EngineerImage, body: BlackOut, user: Engineer, backen
 
 @router.get("/images/{image_id}/rendered", **binary(PNG))
 def get_rendered(image: ViewedImage, backend: Server) -> Response:
-    """An 8-bit PNG at full size, as the image is first shown."""
+    """An 8-bit PNG at full size, as the image is first shown. Of a volume, the middle slice."""
     return Response(storage.load_picture(backend.objects, image).rendered_png(), media_type=PNG)
 
 
@@ -101,7 +116,7 @@ def get_pixels(image: ViewedImage, backend: Server) -> Response:
     """Raw little-endian samples at full depth, larger being brighter.
 
     The header `Radloop-Layout` is JSON: `width`, `height`, `channels`, `bytes` for each sample, and
-    the levels `black` and `white` of the first view.
+    the levels `black` and `white` of the first view. Of a volume it is the middle slice, plus 32,768.
     """
     samples, layout = storage.load_picture(backend.objects, image).samples()
     return Response(
@@ -115,14 +130,14 @@ def get_preview(image: ViewedImage, backend: Server, remove_drawings: Drawings =
     return Response(storage.load_preview(backend.objects, image, remove_drawings), media_type=PNG)
 
 
-@router.get("/images/{image_id}/file", **binary(DICOM, PNG))
+@router.get("/images/{image_id}/file", **binary(DICOM, PNG, NIFTI))
 def get_file(image: ViewedImage, backend: Server) -> Response:
-    """The stored, de-identified file."""
+    """The stored, de-identified file. That of a volume is gzipped NIfTI."""
     headers = {"Content-Disposition": f'attachment; filename="{storage.file_name(image)}"'}
-    return Response(storage.load_file(backend.objects, image), media_type=image.media_type, headers=headers)
+    pieces = backend.objects.stream(storage.file_key(storage.stored(image)))
+    return StreamingResponse(pieces, media_type=image.media_type, headers=headers)
 
 
-@router.get("/images/{image_id}/mask", **binary(PNG))
+@router.get("/images/{image_id}/mask", **binary(PNG, NIFTI))
 def get_mask(image: EngineerImage, backend: Server) -> Response:
-    with backend.database.read() as db:
-        return Response(load_mask(db, image), media_type=PNG)
+    return Response(load_mask(backend, image), media_type=NIFTI if image.media_type == NIFTI else PNG)

@@ -104,7 +104,7 @@ def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goa
         image_ids, outlined = unpack_ids(saved.data["ids"]), unpack_ids(saved.data["outlined_ids"])
         trained_on = generators.versions(image_ids + outlined)
         with attempt.backend.database.read() as db:
-            masks = [square(decode_png(db.get_one(Mask, each).png), preset.pixels) for each in outlined]
+            masks = [square(decode_png(db.get_one(Mask, each).file), preset.pixels) for each in outlined]
         films = Films(
             squares(image_ids),
             saved.data["labels"].numpy(),
@@ -121,7 +121,7 @@ def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goa
             _IMAGE_COST * preset.generated * rounds.classes(goals),
         )
         whole = training.cost + measuring + generating
-        generators.train(training, saved, lambda done: done * training.cost / whole)
+        saved.train(training, generators.pace, lambda done: done * training.cost / whole)
 
         attempt.report(attempt.progress, "Measuring the generator", generators.pace.seconds_left)
 

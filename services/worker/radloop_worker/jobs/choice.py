@@ -26,7 +26,9 @@ def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
         return None
     by_hardware = old["pixels"] if old else default_pixels(choose_device(backend.settings.device))
     previews = load_previews(attempt, sample, settings.remove_drawings)
-    encoder = make_encoder(backend, settings.encoder, settings.encoder_pixels or by_hardware, previews)
+    encoder = make_encoder(
+        backend, settings.encoder, settings.encoder_pixels or by_hardware, previews, volumes=project.is_ct
+    )
     with attempt.write() as (_, now):
         if _choice(now) == _choice(project):  # else someone has chosen another meanwhile
             now.encoder = encoder.description

@@ -17,7 +17,7 @@ from radloop_worker.jobs.encoding import StoredEncoder
 from radloop_worker.jobs.films import load_previews
 from radloop_worker.learning.arrays import Vectors
 
-_IMAGES_PER_REPORT = 32
+_IMAGES_PER_REPORT, _VOLUMES_PER_REPORT = 32, 4
 _SHARE_OF_PROGRESS = 0.7
 
 
@@ -72,7 +72,7 @@ class Embedder:
         with self.backend.database.read() as db:
             remove = db.get_one(Project, self.project.id).settings.remove_drawings
         parts = []
-        for chunk in chunks(images, _IMAGES_PER_REPORT):
+        for chunk in chunks(images, _VOLUMES_PER_REPORT if self.project.is_ct else _IMAGES_PER_REPORT):
             done = min(self.embedded / max(total, 1), 1)
             self.attempt.report(
                 max(_SHARE_OF_PROGRESS * done, self.attempt.progress),

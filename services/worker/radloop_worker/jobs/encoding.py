@@ -4,8 +4,8 @@ import copy
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,18 +17,23 @@ from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
 from radloop.backend import Backend
+from radloop.database.engine import chunks
 from radloop.errors import Conflict, Invalid
 from radloop.imaging.picture import decode_png
 from radloop.models import registry
+from radloop.volumes.preparation import Prepared
 from radloop_worker.jobs.turns import turns
 from radloop_worker.learning.arrays import Grey, Vectors
-from radloop_worker.learning.backbone import Backbone
+from radloop_worker.learning.backbone import Backbone, Cells
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.encoder import Encoder
 from radloop_worker.learning.projection import Projection
+from radloop_worker.learning.volumes.framing import SLABS, cube, field_of, slabs
+from radloop_worker.learning.volumes.networks import Ensemble, Layout
 
 _loading = threading.RLock()
 _PREPROCESSING = "The first view in 8-bit grey, at most 512 pixels a side, stretched to a square."
+_PREPARED = "The volume as `radloop.volumes.preparation.prepare` leaves it, then"
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class StoredEncoder:
     """`description` is everything that decides an image's vector. Vectors compare only within one `space`."""
 
     description: dict[str, Any]
-    encoder: Encoder
+    encoder: Encoder | Ensemble
     tuned_on: frozenset[UUID]
 
     @cached_property
@@ -45,10 +50,22 @@ class StoredEncoder:
 
     @property
     def width(self) -> int:
+        if isinstance(self.encoder, Ensemble):
+            return self.encoder.layout.outputs * len(self.encoder.networks)
         return self.encoder.projection.width
 
-    def embed(self, previews: Sequence[bytes], *, urgent: bool = False) -> Vectors:
-        return _in_turns(self.encoder.embed, self.encoder.backbone, previews, urgent)
+    def embed(self, inputs: Sequence[bytes], *, urgent: bool = False) -> Vectors:
+        """Of previews, or of prepared volumes. An ensemble's vector is its networks' logits."""
+        encoder, field = self.encoder, self.description.get("field")
+        if isinstance(encoder, Encoder):
+            parts = (_cells(encoder.backbone, field, some, urgent) for some in chunks(inputs, 64))
+            return np.concatenate([encoder.projection.project(each) for each in parts])
+        rows = []
+        for each in inputs:
+            voxels = cube(Prepared.from_bytes(each).values, encoder.layout.field, encoder.layout.sides[0])
+            with turns.take(urgent=urgent):
+                rows.append(encoder.logits(voxels))
+        return np.stack(rows)
 
 
 def space_of(description: dict[str, Any]) -> str:
@@ -73,10 +90,13 @@ def make_encoder(
     sample: Sequence[bytes],
     tuned: Backbone | None = None,
     tuned_on: Sequence[UUID] = (),
+    *,
+    volumes: bool = False,
 ) -> StoredEncoder:
     """Fit a projection to the previews in `sample`, and store it; with the weights too, if they are `tuned`."""
     backbone, checksum = (tuned, None) if tuned else pretrained(backend, name, pixels)
-    projection = Projection.fit(_in_turns(backbone.cells, backbone, sample, False))
+    field = field_of(Prepared.from_bytes(each).values.shape for each in sample) if volumes else None
+    projection = Projection.fit(_cells(backbone, field, sample, False))
     arrays = {f"projection.{key}": array for key, array in projection.arrays.items()}
     if tuned:
         arrays |= {
@@ -92,8 +112,27 @@ def make_encoder(
         "weights_sha256": checksum,
     }
     description |= {"preprocessing": _PREPROCESSING, "projection_images": len(sample)}
+    if field:
+        framing = f"`radloop_worker.learning.volumes.framing.slabs(values, {field})`: up to {SLABS} squares."
+        description |= {"field": field, "preprocessing": f"{_PREPARED} {framing}"}
     description["sha256"] = registry.save_file(backend.objects, save(arrays))
     return StoredEncoder(description, Encoder(backbone, projection), frozenset(tuned_on))
+
+
+def store_ensemble(backend: Backend, ensemble: Ensemble, preset: str) -> StoredEncoder:
+    layout = ensemble.layout
+    weights = {key: value.cpu().contiguous().numpy() for key, value in ensemble.state_dict().items()}
+    framing = f"`radloop_worker.learning.volumes.framing.cube(values, {layout.field}, {layout.sides[0]})`."
+    description = {
+        "name": "3D ensemble",
+        "preset": preset,
+        "pixels": layout.sides[0],
+        "fine_tuned": True,
+        "layout": asdict(layout),
+        "preprocessing": f"{_PREPARED} {framing}",
+        "sha256": registry.save_file(backend.objects, save(weights)),
+    }
+    return open_encoder(backend, description)
 
 
 def open_encoder(backend: Backend, description: dict[str, Any]) -> StoredEncoder:
@@ -110,8 +149,12 @@ def _pretrained(source: str | Path, pixels: int, device: torch.device) -> tuple[
 @lru_cache(maxsize=8)
 def _open(backend: Backend, described: str) -> StoredEncoder:
     description = json.loads(described)
-    backbone, checksum = pretrained(backend, description["name"], description["pixels"])
     arrays = load(registry.load_file(backend.objects, description["sha256"]))
+    if "layout" in description:
+        ensemble = Ensemble(Layout(**description["layout"]))
+        ensemble.load_state_dict({key: torch.tensor(array) for key, array in arrays.items()})
+        return StoredEncoder(description, ensemble.to(choose_device(backend.settings.device)), frozenset())
+    backbone, checksum = pretrained(backend, description["name"], description["pixels"])
 
     def part(prefix: str) -> dict[str, NDArray[Any]]:
         return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
@@ -128,12 +171,17 @@ def _open(backend: Backend, described: str) -> StoredEncoder:
     return StoredEncoder(description, Encoder(backbone, Projection(part("projection."))), tuned_on)
 
 
-def _in_turns(
-    compute: Callable[[Sequence[Grey]], Vectors], backbone: Backbone, previews: Sequence[bytes], urgent: bool
-) -> Vectors:
+def _cells(backbone: Backbone, field: int | None, inputs: Sequence[bytes], urgent: bool) -> Cells:
+    """A volume's are the largest over its slabs."""
+    if field is None:
+        return _in_turns(backbone, [decode_png(each) for each in inputs], urgent)
+    volumes = (slabs(Prepared.from_bytes(each).values, field) for each in inputs)
+    return np.stack([_in_turns(backbone, each, urgent).max(0) for each in volumes])
+
+
+def _in_turns(backbone: Backbone, images: Sequence[Grey], urgent: bool) -> Cells:
     parts = []
-    for start in range(0, len(previews), backbone.batch_size):
-        images = [decode_png(preview) for preview in previews[start : start + backbone.batch_size]]
+    for start in range(0, len(images), backbone.batch_size):
         with turns.take(urgent=urgent):
-            parts.append(compute(images))
+            parts.append(backbone.cells(images[start : start + backbone.batch_size]))
     return np.concatenate(parts)

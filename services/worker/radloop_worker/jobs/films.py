@@ -1,7 +1,7 @@
-"""A project's images as learning sees them: previews, with drawings painted out if the project says so."""
+"""A project's images as learning sees them: previews, with drawings painted out if it says so, or prepared volumes."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from uuid import UUID
 
@@ -10,11 +10,12 @@ from sqlalchemy import select
 
 from radloop.database.engine import chunks
 from radloop.images.orm import Image
-from radloop.images.storage import load_preview
+from radloop.images.storage import load_model_input
 from radloop.imaging.picture import decode_png
 from radloop.imaging.schemas import Drawings
 from radloop.jobs.attempt import Attempt
 from radloop.projects.orm import Project
+from radloop.volumes.preparation import Prepared
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.backbone import square
 from radloop_worker.learning.generators.pixels import Squares
@@ -29,7 +30,9 @@ def load_previews(attempt: Attempt, image_ids: Sequence[UUID], remove: Drawings)
             for image in db.scalars(select(Image).where(Image.id.in_(chunk)))
         }
     with ThreadPoolExecutor(4) as fetchers:
-        return list(fetchers.map(lambda each: load_preview(backend.objects, images[each], remove), image_ids))
+        return list(
+            fetchers.map(lambda each: load_model_input(backend.objects, images[each], remove), image_ids)
+        )
 
 
 def load_film(attempt: Attempt, project: Project, image_id: UUID) -> Grey:
@@ -43,13 +46,25 @@ def load_squares(
     side: int,
     shape: Callable[[Grey, int], Grey] = square,
 ) -> Squares:
-    """In a nameless file, since a large project's would not fit in memory. It goes when the array does."""
-    if not image_ids:
-        return np.zeros((0, side, side), np.uint8)
-    with tempfile.TemporaryFile() as scratch:
-        images = np.memmap(scratch, np.uint8, "w+", shape=(len(image_ids), side, side))  # type: ignore[call-overload,unused-ignore]
+    images = scratch_array(len(image_ids), side, side)
     for start in range(0, len(image_ids), 200):
         attempt.report(attempt.progress, f"Loading images: {start:,} of {len(image_ids):,}")
         previews = load_previews(attempt, image_ids[start : start + 200], project.settings.remove_drawings)
         images[start : start + 200] = [shape(decode_png(preview), side) for preview in previews]
-    return np.asarray(images)
+    return images
+
+
+def each_volume(attempt: Attempt, image_ids: Sequence[UUID]) -> Iterator[Prepared]:
+    for start in range(0, len(image_ids), 8):
+        attempt.report(attempt.progress, f"Loading volumes: {start:,} of {len(image_ids):,}")
+        yield from map(
+            Prepared.from_bytes, load_previews(attempt, image_ids[start : start + 8], Drawings.OFF)
+        )
+
+
+def scratch_array(*shape: int) -> np.typing.NDArray[np.uint8]:
+    """In a nameless file, since a large project's would not fit in memory. It goes when the array does."""
+    if not all(shape):
+        return np.zeros(shape, np.uint8)
+    with tempfile.TemporaryFile() as scratch:
+        return np.asarray(np.memmap(scratch, np.uint8, "w+", shape=shape))  # type: ignore[call-overload,unused-ignore]

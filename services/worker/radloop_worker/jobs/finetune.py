@@ -4,8 +4,6 @@ import copy
 from dataclasses import asdict
 from uuid import UUID
 
-import torch
-
 from radloop.cycles.schemas import CycleResult
 from radloop.errors import Conflict
 from radloop.jobs.attempt import Attempt
@@ -15,7 +13,7 @@ from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.datasets import projection_sample
 from radloop_worker.jobs.encoding import make_encoder, pretrained
 from radloop_worker.jobs.films import load_previews, load_squares
-from radloop_worker.jobs.long_runs import Checkpoint, Pace, checkpoint, chosen_preset, pack_ids, unpack_ids
+from radloop_worker.jobs.long_runs import Checkpoint, Pace, checkpoint, chosen_preset, pack_labels, unpack_ids
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.backbone import PAPER_NETWORKS
 from radloop_worker.learning.device import choose_device
@@ -29,12 +27,7 @@ def run_finetune(attempt: Attempt) -> None:
     preset = chosen_preset(attempt, choose_device(attempt.backend.settings.device))
     name = PAPER_NETWORKS.get(attempt.job.params["network"], project.settings.encoder)
     training = Snapshot(attempt, project).training
-    data = {
-        "ids": pack_ids(training.image_ids),
-        "labels": torch.tensor(training.labels),
-        "patients": torch.tensor(training.patients),
-    }
-    with checkpoint(attempt, project, data) as saved:
+    with checkpoint(attempt, project, pack_labels(training)) as saved:
         _offer(attempt, name, preset, *_train(attempt, project, name, preset, saved))
 
 

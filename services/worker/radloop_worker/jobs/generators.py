@@ -1,6 +1,6 @@
 """Stored generators, of either recipe: reused until they are due for retraining, else trained, measured and kept."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
@@ -21,12 +21,12 @@ from radloop.objects.store import ObjectStore
 from radloop.patients.splits import fix_labelled_splits
 from radloop.synthetic.orm import Generator, TrainedOn
 from radloop.synthetic.schemas import GeneratorReport, GeneratorState
-from radloop_worker.jobs.long_runs import Checkpoint, Pace, chosen_preset
+from radloop_worker.jobs.long_runs import Pace, chosen_preset
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.checkpoints import State
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.generators.quality import INCEPTION, LEAST_REFERENCES, Yardstick
-from radloop_worker.learning.generators.training import RETRAIN_GROWTH, Training
+from radloop_worker.learning.training import RETRAIN_GROWTH, Training
 
 
 @dataclass(frozen=True)
@@ -90,16 +90,6 @@ class Generators:
         return Measure(
             Yardstick(reference, side, self.device, rough=self.preset is SizePreset.SMOKE), others, split
         )
-
-    def train(
-        self, training: Training, saved: Checkpoint, progress: Callable[[float], float], title: str = ""
-    ) -> None:
-        if saved.state:
-            training.restore(saved.state)
-        for stage in training.run():
-            self.pace.report(progress(training.progress), title + stage.name)
-            saved.keep(training.state)
-        saved.keep(training.state, now=True)
 
     def save(
         self,

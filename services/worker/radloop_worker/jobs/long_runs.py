@@ -18,8 +18,10 @@ from radloop.jobs.attempt import Attempt
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import ACTIVE
 from radloop.projects.orm import Project
+from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.learning.checkpoints import State, nest, part
 from radloop_worker.learning.device import default_preset
+from radloop_worker.learning.training import Training
 
 _SECONDS_BETWEEN_REPORTS, _SECONDS_BETWEEN_CHECKPOINTS = 1, 120
 
@@ -30,6 +32,14 @@ def chosen_preset(attempt: Attempt, device: torch.device) -> SizePreset:
 
 def pack_ids(image_ids: Sequence[UUID]) -> Tensor:
     return torch.tensor([list(each.bytes) for each in image_ids], dtype=torch.uint8).reshape(-1, 16)
+
+
+def pack_labels(images: LabelledImages) -> State:
+    return {
+        "ids": pack_ids(images.image_ids),
+        "labels": torch.tensor(images.labels),
+        "patients": torch.tensor(images.patients),
+    }
 
 
 def unpack_ids(packed: Tensor) -> list[UUID]:
@@ -78,6 +88,17 @@ class Checkpoint:
         if now or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             self._objects.put(self._key, save(nest("state", state()) | nest("data", self.data)))
             self._saved_at = time.monotonic()
+
+    def train(
+        self, training: Training, pace: Pace, progress: Callable[[float], float], title: str = ""
+    ) -> None:
+        """To its end, from wherever an earlier attempt left it."""
+        if self.state:
+            training.restore(self.state)
+        for stage in training.run():
+            pace.report(progress(training.progress), title + stage.name)
+            self.keep(training.state)
+        self.keep(training.state, now=True)
 
 
 @contextmanager

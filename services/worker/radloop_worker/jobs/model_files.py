@@ -1,27 +1,30 @@
 """A model version's file: safetensors with the head's weights and the labels that it was fitted to."""
 
 import json
+from dataclasses import fields
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 from safetensors.numpy import load, save
 
 from radloop.models import registry
 from radloop.models.orm import ModelVersion
 from radloop.objects.store import ObjectStore
 from radloop_worker.jobs.datasets import LabelledImages
+from radloop_worker.learning.checkpoints import part
 from radloop_worker.learning.head import Head
-
-_HEAD = "head."
+from radloop_worker.learning.volumes.vote import Vote
 
 
 def save_model(
     objects: ObjectStore,
     model: ModelVersion,
-    head: Head,
+    head: Head | Vote,
     training: LabelledImages,
     synthetic: LabelledImages | None,
 ) -> str:
-    tensors = {_HEAD + name: array for name, array in head.to_arrays().items()}
+    tensors = {f"head.{each.name}": np.array(getattr(head, each.name), order="C") for each in fields(head)}
     tensors |= {"training.image_ids": training.id_bytes, "training.labels": training.labels}
     if synthetic:
         tensors |= {"synthetic.image_ids": synthetic.id_bytes, "synthetic.labels": synthetic.labels}
@@ -33,8 +36,7 @@ def save_model(
 
 
 @lru_cache(maxsize=64)
-def load_head(objects: ObjectStore, sha256: str) -> Head:
-    tensors = load(registry.load_file(objects, sha256))
-    return Head.from_arrays(
-        {name.removeprefix(_HEAD): a for name, a in tensors.items() if name.startswith(_HEAD)}
-    )
+def load_head(objects: ObjectStore, sha256: str) -> Head | Vote:
+    arrays: dict[str, Any] = part("head", load(registry.load_file(objects, sha256)))
+    kind = Vote if "scaling" in arrays else Head
+    return kind(multiclass=bool(arrays.pop("multiclass")), **arrays)

@@ -112,7 +112,7 @@ def _train(
             enforce=not measure.yardstick.rough,
         )
         title = f"{subject_name(project, subject)}. "
-        generators.train(training, saved, lambda done: _TRAINING_SHARE * (place + done) / of, title)
+        saved.train(training, generators.pace, lambda done: _TRAINING_SHARE * (place + done) / of, title)
         rows = []
         for cycle, images in training.samples().items():
             nearest = real[training.model.sources(images[:COLUMNS], real)]

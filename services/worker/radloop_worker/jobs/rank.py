@@ -25,7 +25,7 @@ from radloop_worker.jobs.choice import is_provisional, wanted_encoder
 from radloop_worker.jobs.embed import Embedder
 from radloop_worker.jobs.encoding import StoredEncoder, open_encoder
 from radloop_worker.jobs.model_files import save_model
-from radloop_worker.jobs.ranking import rank
+from radloop_worker.jobs.ranking import rank, score_all, store_scores
 from radloop_worker.jobs.trial import try_synthetic
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.evidence import likely_errors
@@ -35,6 +35,10 @@ _MOST_DOUBTS = 200
 
 def run_rank(attempt: Attempt) -> None:
     _Cycle(attempt).run()
+
+
+def _lost(model: ModelVersion) -> bool:
+    return model.comparison is not None and model.comparison["outcome"] == Outcome.WORSE
 
 
 class _Cycle:
@@ -47,6 +51,12 @@ class _Cycle:
         self.serving = (
             self.versions[self.project.serving_version - 1] if self.project.serving_version else None
         )
+        # `serving` is always a head that cycles refit. An ensemble may then serve in its stead.
+        self.instead: ModelVersion | None = None
+        if self.serving and self.serving.is_ensemble:
+            heads = [model for model in self.versions if not model.is_ensemble and not _lost(model)]
+            self.instead, self.serving = self.serving, heads[-1] if heads else None
+        self._head_is_pinned = self.project.pinned and not self.instead
         self.workspaces: dict[str, Workspace] = {}
         # What is published at the end, in one transaction.
         self.stored: list[ModelVersion] = []
@@ -70,10 +80,11 @@ class _Cycle:
             self.snapshot = Snapshot(self.attempt, self.project)
             wanted = self._workspace(encoder)
             self._learn(wanted)
+            behind = self._with_ensemble()
             with self.backend.database.read() as db:
                 self.changes["shortcuts"] = shortcut_warnings(db, self.project)
             embedded += sum(each.embedder.embedded for each in self.workspaces.values())
-            waiting = wanted.embedder.waiting()
+            waiting = max(wanted.embedder.waiting(), behind)
         with self.attempt.write() as (db, project):
             # Only changes from before the cycle began are seen: a later one may be to the settings that it has read.
             project.unseen_changes -= self.project.unseen_changes
@@ -104,12 +115,8 @@ class _Cycle:
         serving = self.serving if self.serving and self.serving.space in self.workspaces else None
         workspace = self.workspaces[serving.space] if serving else wanted
         self.attempt.report(0.85, "Ranking the pool")
-        # More than the batch, since readers go on taking images while this is worked out.
-        self.picks, self.changes["scores_key"] = rank(
-            workspace, serving, self.size + 10, [self.project.seed, self.attempt.job.id]
-        )
+        self._rank(workspace, serving, serves=True, picks=True)
         if serving:
-            self.changes["metrics"] = self.snapshot.metrics(*workspace.score_version(serving))
             self.changes["curve"] = review.learning_curve(workspace, self.versions)
             if self.stored:
                 self.changes["gain"] = review.selection_gain(workspace)
@@ -118,6 +125,62 @@ class _Cycle:
             )
             if self.stored and self.project.settings.stop_on_plateau:
                 self.changes["paused_because"] = review.plateau(workspace, self.versions)
+
+    def _rank(self, workspace: Workspace, model: ModelVersion | None, *, serves: bool, picks: bool) -> None:
+        scores = score_all(workspace, model) if model else None
+        if serves:
+            if unused := self.changes.get("scores_key"):
+                self.backend.objects.delete(unused)
+            self.changes["scores_key"] = store_scores(workspace, model, scores) if model and scores else None
+            if model:
+                self.changes["metrics"] = self.snapshot.metrics(*workspace.score_version(model))
+        if picks:  # more than the batch, since readers go on taking images while this is worked out
+            self.picks = rank(
+                workspace, model, scores, self.size + 10, [self.project.seed, self.attempt.job.id]
+            )
+
+    def _with_ensemble(self) -> int:
+        """Its disagreement ranks, and it serves if it validates better. Returns the volumes that it has yet to see."""
+        if not (fields := self.project.ensemble):
+            return 0
+        stored = next((model for model in self.versions if model.space == fields["space"]), None)
+        model = stored or ModelVersion(project_id=self.project.id, version=len(self.versions) + 1, **fields)
+        workspace, rival = self._workspace(open_encoder(self.backend, model.encoder)), self.serving
+        workspace.embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
+        comparison = None
+        if rival and (theirs := self.workspaces.get(rival.space)):
+            comparison = self.snapshot.judge.compare(
+                workspace.score_version(model)[0], theirs.score_version(rival)[0]
+            )
+        if not stored:
+            model.comparison = asdict(comparison) if comparison else None
+            self.versions.append(model)
+            self.stored.append(model)
+        complete = set(self.snapshot.training.findings) <= set(model.findings)
+        if not self.project.pinned:
+            earlier, self.instead = (
+                self.instead,
+                model if complete and comparison and comparison.is_ahead else None,
+            )
+            if complete and earlier and earlier is not model and self._beats(earlier, self.instead or rival):
+                self.instead = earlier  # retraining need not have helped
+        waiting = workspace.embedder.waiting()
+        picks = self.project.settings.strategy == "auto" and complete and len(workspace.embedded.pool) > 0
+        self._rank(workspace, model, serves=self.instead is model, picks=picks)
+        if self.instead and self.instead is not model:
+            older = self._workspace(open_encoder(self.backend, self.instead.encoder))
+            older.embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
+            self._rank(older, self.instead, serves=True, picks=False)
+        return waiting
+
+    def _beats(self, model: ModelVersion, other: ModelVersion | None) -> bool:
+        if other is None or model.findings != other.findings:
+            return False
+        ours, theirs = (
+            self._workspace(open_encoder(self.backend, each.encoder)).score_version(each)[0]
+            for each in (model, other)
+        )
+        return self.snapshot.judge.compare(ours, theirs).is_ahead
 
     def _fit(self, workspace: Workspace) -> None:
         """Store a version, unless these labels already have one, and serve it unless it is clearly worse."""
@@ -159,18 +222,18 @@ class _Cycle:
             [str(training.image_ids[image]), training.findings[j]] for image, j in doubts
         ]
         self.changes["training_labels"] = len(examples)
-        if not self.project.pinned and (comparison is None or comparison["outcome"] != Outcome.WORSE):
+        if not self._head_is_pinned and (comparison is None or comparison["outcome"] != Outcome.WORSE):
             self.serving = model
 
     def _overtaken(self, model: ModelVersion) -> bool:
         """It did not lose, yet another version serves, as after a pin or a change of encoder. It needs a new trial."""
-        lost = model.comparison is not None and model.comparison["outcome"] == Outcome.WORSE
-        return not lost and model is not self.serving and not self.project.pinned
+        return not _lost(model) and model is not self.serving and not self._head_is_pinned
 
     def _publish(self, db: Session, project: Project) -> int:
         db.add_all(self.stored)
         if not project.pinned:  # someone may have chosen a version while this cycle ran
-            project.serving_version = self.serving.version if self.serving else None
+            serving = self.instead or self.serving
+            project.serving_version = serving.version if serving else None
         if (old := project.scores_key) and "scores_key" in self.changes:
             after_commit(db, lambda: self.backend.objects.delete(old))
         for column, value in self.changes.items():

@@ -10,8 +10,8 @@ from radloop.queue.schemas import PickReason
 from radloop_worker.jobs.model_files import load_head
 from radloop_worker.jobs.workspace import Workspace
 from radloop_worker.learning.arrays import Ids
-from radloop_worker.learning.head import Scores
-from radloop_worker.learning.strategies import STRATEGIES, choose
+from radloop_worker.learning.head import Head, Scores
+from radloop_worker.learning.strategies import STRATEGIES, choose, disagreement
 from radloop_worker.learning.strategies.batch import Pool
 from radloop_worker.learning.strategies.mixing import with_random_share
 
@@ -19,18 +19,25 @@ from radloop_worker.learning.strategies.mixing import with_random_share
 _SAMPLED, _SHORTLISTED = 15_000, 2_500
 
 
-def rank(
-    workspace: Workspace, model: ModelVersion | None, count: int, seed: list[int]
-) -> tuple[list[Pick], str | None]:
-    """The picks, and the key of the stored scores. Without a model, a strategy has the vectors alone to go by."""
+def score_all(workspace: Workspace, model: ModelVersion) -> Scores:
     images, objects = workspace.embedded, workspace.backend.objects
-    head = scores = key = None
-    if model:
-        head, scores = load_head(objects, model.sha256), Scores.empty(len(images.places), len(model.findings))
-        for indices, vectors in by_shard(objects, workspace.encoder.space, images.places):
-            scores[indices] = head.predict(vectors)
-        columns = dict(zip(model.findings, scores.probabilities.T, strict=True))
-        key = save_scores(objects, images.image_ids, columns | {UNCERTAINTY: scores.informativeness.mean(1)})
+    head, scores = load_head(objects, model.sha256), Scores.empty(len(images.places), len(model.findings))
+    for indices, vectors in by_shard(objects, workspace.encoder.space, images.places):
+        scores[indices] = head.predict(vectors)
+    return scores
+
+
+def store_scores(workspace: Workspace, model: ModelVersion, scores: Scores) -> str:
+    columns = dict(zip(model.findings, scores.probabilities.T, strict=True))
+    columns[UNCERTAINTY] = scores.informativeness.mean(1)
+    return save_scores(workspace.backend.objects, workspace.embedded.image_ids, columns)
+
+
+def rank(
+    workspace: Workspace, model: ModelVersion | None, scores: Scores | None, count: int, seed: list[int]
+) -> list[Pick]:
+    """Without a model, a strategy has the vectors alone to go by."""
+    images, head = workspace.embedded, load_head(workspace.backend.objects, model.sha256) if model else None
     sample, rest = np.split(images.pool, [max(_SAMPLED, count)])
     merits = [images.hints, *([scores.informativeness.sum(1)] if scores else [])]
     rows: Ids = np.concatenate(
@@ -44,11 +51,13 @@ def rank(
         uniform=len(sample),
         labelled=known.vectors,
         labels=known.labels,
-        head=head,
+        head=head if isinstance(head, Head) else None,
         scores=scores[rows] if scores else None,
     )
     name = workspace.project.settings.strategy
     strategy = STRATEGIES[name] if name == "auto" else with_random_share(STRATEGIES[name])
+    if model and model.is_ensemble:
+        strategy = with_random_share(disagreement.pick)
     return [
         Pick(
             images.image_ids[rows[index]],
@@ -56,4 +65,4 @@ def rank(
             scores=pool.scores.uncertainty_of(index) if pool.scores else None,
         )
         for index, reason in choose(strategy, pool, count, np.random.default_rng(seed)).items()
-    ], key
+    ]

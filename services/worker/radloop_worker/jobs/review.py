@@ -78,6 +78,7 @@ def oversampling(
     frozen, objects = workspace.project.oversampling, workspace.backend.objects
     if frozen is None:
         head = load_head(objects, serving.sha256)
+        assert isinstance(head, Head)
         current = serving.findings == workspace.snapshot.training.findings
         findings = evidence.rare_and_known(head, workspace.snapshot.training.labels) if current else []
         if not findings or not len(workspace.background):
@@ -89,9 +90,9 @@ def oversampling(
         return frozen, {}
     with workspace.backend.database.read() as db:
         image_ids = unweighted_images(db, workspace.project, model.space)
-    scores = _suspicion(
-        load_head(objects, model.sha256), workspace.embedder.vectors(image_ids), frozen["findings"]
-    )
+    head = load_head(objects, model.sha256)
+    assert isinstance(head, Head)
+    scores = _suspicion(head, workspace.embedder.vectors(image_ids), frozen["findings"])
     return frozen, {
         each: evidence.OVERSAMPLING if score > frozen["cutoff"] else 1.0
         for each, score in zip(image_ids, scores, strict=True)

@@ -12,8 +12,10 @@ from radloop.jobs.attempt import Attempt, Superseded
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import JobKind, JobQueue, JobState
 from radloop.process import SUPERVISED
+from radloop.projects.orm import Project
 from radloop_worker.jobs import questions
 from radloop_worker.jobs.cagan import run_cagan, run_generation
+from radloop_worker.jobs.ensemble import run_ensemble
 from radloop_worker.jobs.finetune import run_finetune
 from radloop_worker.jobs.projected import run_projected
 from radloop_worker.jobs.rank import run_rank
@@ -21,9 +23,16 @@ from radloop_worker.learning.errors import LearningError
 
 logger = logging.getLogger(__name__)
 
+
+def _finetune(attempt: Attempt) -> None:
+    with attempt.backend.database.read() as db:
+        project = db.get_one(Project, attempt.job.project_id)
+    (run_ensemble if project.is_ct else run_finetune)(attempt)
+
+
 _RECIPES = {
     Recipe.RANK: run_rank,
-    Recipe.FINETUNE: run_finetune,
+    Recipe.FINETUNE: _finetune,
     Recipe.CAGAN: run_cagan,
     Recipe.PROJECTED_GAN: run_projected,
 }

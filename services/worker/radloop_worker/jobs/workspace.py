@@ -25,6 +25,7 @@ from radloop_worker.jobs.datasets import (
 from radloop_worker.jobs.embed import Embedder
 from radloop_worker.jobs.encoding import StoredEncoder
 from radloop_worker.jobs.model_files import load_head
+from radloop_worker.learning.agreement import class_agreement
 from radloop_worker.learning.arrays import Floats, Ids, Vectors
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.evidence import undo_oversampling
@@ -32,6 +33,7 @@ from radloop_worker.learning.fit import Examples, Fit, fit_head
 from radloop_worker.learning.head import Head
 from radloop_worker.learning.replay import BACKGROUND_IMAGES
 from radloop_worker.learning.synthetic_trial import most_synthetic
+from radloop_worker.learning.volumes.vote import Vote
 
 
 class Snapshot:
@@ -69,6 +71,11 @@ class Snapshot:
         )
         evaluation = asdict(judge.evaluate(probabilities[rows], thresholds))
         evaluation["findings"] = dict(zip(self.held_out.findings, evaluation["findings"], strict=True))
+        if self.project.multiclass:
+            held_out, average = self.held_out, self.project.settings.average_scans
+            scans = (probabilities[rows], held_out.labels[rows], held_out.patients[rows], judge.weights)
+            agreed = class_agreement(*scans, average=average, seed=self.project.seed)
+            evaluation["classes"] = agreed and asdict(agreed)
         counts = {"images": len(rows), "patients": len(set(self.held_out.patients[rows]))}
         return Metrics.model_validate(evaluation | counts).model_dump(mode="json")
 
@@ -112,7 +119,7 @@ class Workspace:
     def fit(self) -> Fit:
         return fit_head(self.examples, self.background, self.project.seed)
 
-    def score(self, head: Head) -> Floats:
+    def score(self, head: Head | Vote) -> Floats:
         return head.probabilities(torch.tensor(self.held_out).float()).numpy()
 
     def score_version(self, model: ModelVersion) -> tuple[Floats, Floats]:

@@ -66,6 +66,11 @@ class Comparison:
     outcome: Literal["better", "worse", "no_clear_difference", "too_few_positives"]
     difference: Estimate | None
 
+    @property
+    def is_ahead(self) -> bool:
+        """However slightly. It settles which of two kinds of model serves, where neither is the incumbent."""
+        return self.difference is not None and self.difference.value > 0
+
 
 def decide(difference: Estimate) -> Literal["better", "worse", "no_clear_difference"]:
     return "better" if difference.low > 0 else "worse" if difference.high < 0 else "no_clear_difference"
@@ -81,7 +86,7 @@ class Evaluator:
         self, labels: Labels, patients: Ids, *, seed: int, weights: Floats | None = None, resamples: int = 500
     ) -> None:
         self._labels = labels
-        self._weights = np.ones(len(labels), np.float32) if weights is None else weights
+        self.weights = np.ones(len(labels), np.float32) if weights is None else weights
         names, self._patient = np.unique(patients, return_inverse=True)
         # (patients, 1 + resamples): how often each patient is in each resample.
         self._counts = np.ones((len(names), 1 + resamples), np.float32)
@@ -95,7 +100,7 @@ class Evaluator:
         )
         # A bootstrap cannot imagine a kind of case that the sample lacks, and with few positives it often
         # lacks one. So each resample also gets an unseen case: of random weight, and scored at random.
-        heaviest_patient = self._weights.max(initial=0) * len(labels) / max(len(names), 1)
+        heaviest_patient = self.weights.max(initial=0) * len(labels) / max(len(names), 1)
         self._unseen_weight = rng.exponential(size=resamples) * heaviest_patient
         self._unseen_rank = rng.random(resamples)
 
@@ -137,13 +142,13 @@ class Evaluator:
     def _patients_worth(self, images: Mask) -> float:
         """How many patients these images come from; fewer if their weights are unequal (Kish)."""
         counts = np.bincount(self._patient[images])
-        weights = np.bincount(self._patient[images], self._weights[images])[counts > 0] / counts[counts > 0]
+        weights = np.bincount(self._patient[images], self.weights[images])[counts > 0] / counts[counts > 0]
         return round(float(weights.sum() ** 2 / (weights**2).sum()), 3) if len(weights) else 0
 
     def _auc_estimate(self, aucs: dict[int, Doubles]) -> Estimate:
         plain, guarded = np.mean(list(aucs.values()), 0), []
         for finding, samples in aucs.items():
-            scarcer = min(self._weights[self._labels[:, finding] == code].sum() for code in (PRESENT, ABSENT))
+            scarcer = min(self.weights[self._labels[:, finding] == code].sum() for code in (PRESENT, ABSENT))
             guarded.append(self._guarded(samples, scarcer * len(aucs) ** 0.5))  # luck partly averages out
         return _widest(plain, np.mean(guarded, 0))
 
@@ -196,7 +201,7 @@ class Evaluator:
     def _totals(self, bins: Ids, images: Mask, size: int) -> Doubles:
         """(size, 1 + resamples): the weight of these images in each bin, in each resample."""
         members = sparse.csr_array(
-            (self._weights[images], (bins, self._patient[images])), shape=(size, len(self._counts))
+            (self.weights[images], (bins, self._patient[images])), shape=(size, len(self._counts))
         )
         return np.asarray(members @ self._counts, np.float64)
 

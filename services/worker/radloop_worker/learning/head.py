@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -90,13 +89,6 @@ class Head:
         lift = probabilities / self.thresholds.clip(1e-6)
         called: Mask = lift == lift.max(1, keepdims=True)
         return called
-
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        return {field.name: np.array(getattr(self, field.name), order="C") for field in fields(self)}
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, Any]) -> "Head":
-        return cls(multiclass=bool(arrays.pop("multiclass")), **arrays)
 
     @cached_property
     def _all_passes(self) -> Tensor:

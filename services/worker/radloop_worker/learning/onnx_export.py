@@ -9,26 +9,42 @@ from torch import Tensor, nn
 
 from radloop_worker.learning.encoder import Encoder
 from radloop_worker.learning.head import Head
+from radloop_worker.learning.volumes.networks import Ensemble
+from radloop_worker.learning.volumes.vote import Vote
 
 
 class _Model(nn.Module):
-    def __init__(self, encoder: Encoder, head: Head) -> None:
+    def __init__(self, stages: list[nn.Module], head: Head | Vote) -> None:
         super().__init__()
-        self.backbone, self.projection = copy.deepcopy(encoder.backbone).cpu(), encoder.projection
-        self.head = head
+        self.stages, self.head = nn.Sequential(*(copy.deepcopy(each).cpu() for each in stages)), head
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.head.probabilities(self.projection(self.backbone(image)))
+        return self.head.probabilities(self.stages(image))
 
 
-def to_onnx(encoder: Encoder, head: Head, about: dict[str, str]) -> bytes:
-    """`image` is float32 (batch, 1, pixels, pixels), from 0 to 255; `probabilities` is (batch, findings)."""
-    side = encoder.backbone.pixels
+class _OverSlabs(nn.Module):
+    def forward(self, cells: Tensor) -> Tensor:
+        return cells.amax(0, keepdim=True)
+
+
+def to_onnx(
+    encoder: Encoder | Ensemble, head: Head | Vote, about: dict[str, str], *, of_slabs: bool = False
+) -> bytes:
+    """`image` is float32 (batch, 1, ...), from 0 to 255; `probabilities` is (batch, findings).
+
+    With `of_slabs` the batch is one volume's, and has one row of probabilities.
+    """
+    stages: list[nn.Module]
+    if isinstance(encoder, Ensemble):
+        stages, shape = [encoder], [encoder.layout.sides[0]] * 3
+    else:
+        stages = [encoder.backbone, *[_OverSlabs()] * of_slabs, encoder.projection]
+        shape = [encoder.backbone.pixels] * 2
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Model(encoder, head).eval(),
-            (torch.zeros(2, 1, side, side),),
+            _Model(stages, head).eval(),
+            (torch.zeros(2, 1, *shape),),
             input_names=["image"],
             output_names=["probabilities"],
             dynamic_shapes=({0: "batch"},),

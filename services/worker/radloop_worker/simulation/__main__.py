@@ -15,6 +15,7 @@ from rich.table import Table
 
 from radloop.errors import Invalid, RadloopError
 from radloop.settings import Settings
+from radloop.volumes.preparation import Prepared
 from radloop_worker.learning import paper_model
 from radloop_worker.learning.arrays import PRESENT, Ids
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, default_pixels
@@ -22,6 +23,7 @@ from radloop_worker.learning.device import choose_device, default_preset
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.learning.strategies import STRATEGIES
+from radloop_worker.learning.volumes.framing import field_of
 from radloop_worker.simulation.dataset import Dataset, load_dataset
 from radloop_worker.simulation.features import batched, cached_features
 from radloop_worker.simulation.generation import Plan
@@ -64,6 +66,11 @@ def simulate(options: Options) -> dict[str, Any]:
     pixels = options.pixels or (paper_model.PIXELS if paper else default_pixels(device))
     backbone = Backbone(Path(name) if Path(name).is_dir() else name, pixels).to(device)
     plan = None
+    field = None
+    if dataset.volumes:
+        if options.recipe == "cagan":
+            raise Invalid("The class-aware GAN draws radiographs, and these are volumes.")
+        field = field_of(Prepared.from_bytes(each).values.shape for each in dataset.previews)
     if options.recipe == "cagan":
         preset = options.preset or default_preset(device)
         embed = batched(backbone, averaged=paper)
@@ -73,7 +80,7 @@ def simulate(options: Options) -> dict[str, Any]:
     with Progress(console=_messages) as progress:
         bar = progress.add_task("Embedding", total=len(dataset))
         features = cached_features(
-            backbone, dataset.previews, averaged=paper, advance=partial(progress.advance, bar)
+            backbone, dataset.previews, averaged=paper, advance=partial(progress.advance, bar), field=field
         )
         curves = len(options.strategies) + len(plan.arms if plan else ())
         bar = progress.add_task("Replaying", total=options.seeds * curves * len(set(options.budgets)))
@@ -95,6 +102,8 @@ def _load(options: Options) -> tuple[Dataset, Splitter]:
     if not options.test or not options.test_labels:
         return pool, partial(split_by_patient, pool)
     test = load_dataset(options.test, options.test_labels, _messages.print, like=pool)
+    if test.volumes != pool.volumes:
+        raise Invalid("One of the two sets has volumes, and the other radiographs.")
     previews = set(pool.previews)
     apart = ~np.isin(test.patients, pool.patients) & [preview not in previews for preview in test.previews]
     if not apart.any():

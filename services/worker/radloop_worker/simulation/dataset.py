@@ -2,15 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pydicom
 from numpy.typing import NDArray
 
 from radloop.errors import Invalid
 from radloop.images.names import Miss, match_names, name_forms
-from radloop.imaging.decode import decode
+from radloop.imaging import formats
+from radloop.imaging.decode import damage_as_unreadable, decode
+from radloop.imaging.dicom import frame_count
 from radloop.imaging.errors import Unreadable
 from radloop.imaging.picture import encode_png
 from radloop.keys import Keys
@@ -19,6 +23,10 @@ from radloop.labels.schemas import CODES
 from radloop.labels.table import Row, read_table
 from radloop.masks.service import binary_mask, image_name
 from radloop.schema import fold
+from radloop.volumes.files import volumes_in
+from radloop.volumes.masks import read_volume_mask
+from radloop.volumes.preparation import prepare
+from radloop.volumes.volume import Volume
 from radloop_worker.learning.arrays import NOT_READ, Floats, Labels
 
 _KEYS = Keys("nothing is stored")
@@ -33,6 +41,8 @@ class Dataset:
     patients: NDArray[np.str_]
     hints: Floats
     masks: list[bytes | None]  # PNGs
+    # The previews are then prepared volumes.
+    volumes: bool = False
 
     def __len__(self) -> int:
         return len(self.previews)
@@ -62,37 +72,37 @@ def load_dataset(
     table = read_table(data, findings, multiclass=multiclass)
     problems = [f"row {problem.row}: {problem.reason}" for problem in table.problems]
     known = defaultdict(set)
-    for path in folder.rglob("*"):
-        if path.is_file():
-            for form in name_forms(path.absolute().as_posix()):
-                known[form].add(path)
+    for path in (folder, *folder.rglob("*")):
+        for form in name_forms(path.absolute().as_posix()):
+            known[form].add(path)
+    # A folder is a series of CT slices. A file of the same name goes first.
+    named = {form: {path for path in paths if path.is_file()} or paths for form, paths in known.items()}
     rows = [row for row in table.rows if row.answers]
-    matches = match_names((row.file for row in rows), lambda _: known)
+    matches = match_names((row.file for row in rows), lambda _: named)
     mask_files = (
         {image_name(path.absolute().as_posix()): path for path in sorted(masks.rglob("*")) if path.is_file()}
         if masks
         else {}
     )
-    mask_of = {image: mask_files[name] for name, image in match_names(mask_files, lambda _: known).items()}
+    mask_of = {image: mask_files[name] for name, image in match_names(mask_files, lambda _: named).items()}
     outlines: dict[bytes, bytes] = {}
     found: dict[bytes, tuple[Row, str]] = {}
+    paths = [match for match in matches.values() if not isinstance(match, Miss)]
+    volumes = 2 * sum(map(_is_volume, paths)) > len(paths)
     for row in rows:
         try:
             if isinstance(match := matches[row.file], Miss):
                 raise Unreadable(match.value)
-            decoded = decode(match.name, match.read_bytes(), _KEYS)
+            preview, own_patient, outline = (_volume if volumes else _radiograph)(
+                match, mask_of.get(match), warn
+            )
         except Unreadable as error:
             problems.append(f"row {row.number} ({row.file}): {error}")
             continue
-        patient = fold(f"{row.issuer}/{row.patient}") if row.patient else str(decoded.header.PatientID)
-        found.setdefault(preview := decoded.picture.preview_png(), (row, patient))
-        if mask := mask_of.get(match):
-            try:
-                levels = decode(mask.name, mask.read_bytes(), _KEYS).picture.levels
-                outlines[preview] = encode_png(binary_mask(levels, *decoded.picture.levels.shape[::-1]))
-            except Unreadable as error:
-                warn(f"{mask}: {error}")
-    if masks and not outlines:
+        found.setdefault(preview, (row, fold(f"{row.issuer}/{row.patient}") if row.patient else own_patient))
+        if outline:
+            outlines[preview] = outline
+    if masks and not mask_of.keys() & set(paths):
         raise Invalid(f"No mask in {masks} has the name of a labelled image.")
     for problem in problems[:10] + [f"and {len(problems) - 10:,} more rows were left out"] * (
         len(problems) > 10
@@ -118,4 +128,47 @@ def load_dataset(
         patients=np.array([patient for _, patient in found.values()]),
         hints=np.array([row.hint or 0 for row, _ in found.values()], np.float32),
         masks=[outlines.get(preview) for preview in found],
+        volumes=volumes,
     )
+
+
+def _is_volume(path: Path) -> bool:
+    if path.is_dir():
+        return True
+    with path.open("rb") as file:
+        kind = formats.sniff(file.read(formats.HEAD_BYTES))
+    if kind is formats.Format.DICOM:
+        with suppress(Unreadable), damage_as_unreadable():
+            return frame_count(pydicom.dcmread(path, stop_before_pixels=True, force=True)) > 1
+    return kind is formats.Format.NIFTI
+
+
+def _radiograph(
+    path: Path, mask: Path | None, warn: Callable[[str], None]
+) -> tuple[bytes, str, bytes | None]:
+    if path.is_dir():
+        raise Unreadable("It is a folder.")
+    decoded, outline = decode(path.name, path.read_bytes(), _KEYS), None
+    if mask:
+        try:
+            levels = decode(mask.name, mask.read_bytes(), _KEYS).picture.levels
+            outline = encode_png(binary_mask(levels, *decoded.picture.levels.shape[::-1]))
+        except Unreadable as error:
+            warn(f"{mask}: {error}")
+    return decoded.picture.preview_png(), str(decoded.header.PatientID), outline
+
+
+def _volume(path: Path, mask: Path | None, warn: Callable[[str], None]) -> tuple[bytes, str, bytes | None]:
+    paths = [each for each in (path, *path.rglob("*")) if each.is_file()]
+    found = list(volumes_in(((at, each.name, each.read_bytes()) for at, each in enumerate(paths)), _KEYS))
+    volumes = [(volume, patient) for _, volume, patient in found if isinstance(volume, Volume)]
+    if len(volumes) != 1:
+        causes = [str(error) for _, error, _ in found] or ["The folder is empty."]
+        raise Unreadable(f"It holds {len(volumes)} volumes. Name one." if volumes else causes[-1])
+    [(volume, patient)], inside = volumes, None
+    if mask:
+        try:
+            inside = read_volume_mask(mask.name, mask.read_bytes(), volume)
+        except Unreadable as error:
+            warn(f"{mask}: {error}")
+    return prepare(volume, inside).to_bytes(), patient or volume.digest.hex(), None

@@ -10,8 +10,10 @@ from platformdirs import user_cache_path
 
 from radloop.files import write_durably
 from radloop.imaging.picture import decode_png
+from radloop.volumes.preparation import Prepared
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.backbone import Backbone
+from radloop_worker.learning.volumes.framing import slabs
 
 
 def batched(backbone: Backbone, *, averaged: bool) -> Callable[[Sequence[Grey]], NDArray[np.float16]]:
@@ -23,17 +25,31 @@ def batched(backbone: Backbone, *, averaged: bool) -> Callable[[Sequence[Grey]],
 
 
 def cached_features(
-    backbone: Backbone, previews: Sequence[bytes], *, averaged: bool, advance: Callable[[int], None]
+    backbone: Backbone,
+    previews: Sequence[bytes],
+    *,
+    averaged: bool,
+    advance: Callable[[int], None],
+    field: int | None = None,
 ) -> NDArray[np.float16]:
+    """With a `field`, the previews are prepared volumes."""
     compute = backbone.averages if averaged else backbone.cells
-    folder = user_cache_path("radloop") / f"{backbone.checksum()[:16]}-{backbone.pixels}-{compute.__name__}"
+    folder = (
+        user_cache_path("radloop")
+        / f"{backbone.checksum()[:16]}-{backbone.pixels}-{compute.__name__}{f'-{field}' if field else ''}"
+    )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     paths = [folder / f"{hashlib.sha256(preview).hexdigest()[:32]}.npy" for preview in previews]
     missing = [at for at, path in enumerate(paths) if not path.exists()]
     advance(len(paths) - len(missing))
     for start in range(0, len(missing), backbone.batch_size):
         batch = missing[start : start + backbone.batch_size]
-        for at, features in zip(batch, compute([decode_png(previews[at]) for at in batch]), strict=True):
+        if field:
+            volumes = (slabs(Prepared.from_bytes(previews[at]).values, field) for at in batch)
+            computed = np.stack([compute(each).max(0) for each in volumes])
+        else:
+            computed = compute([decode_png(previews[at]) for at in batch])
+        for at, features in zip(batch, computed, strict=True):
             np.save(file := BytesIO(), features)
             write_durably(paths[at], file.getvalue())
         advance(len(batch))

@@ -18,9 +18,9 @@ from radloop_worker.learning.generators.cagan.presets import Preset
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
 from radloop_worker.learning.generators.pixels import Squares
 from radloop_worker.learning.generators.selection import Candidate, Selector, equation_8
-from radloop_worker.learning.generators.training import RETRAIN_GROWTH
 from radloop_worker.learning.head import Head, Scores, entropy
 from radloop_worker.learning.synthetic_trial import most_synthetic
+from radloop_worker.learning.training import RETRAIN_GROWTH
 from radloop_worker.simulation.dataset import Dataset
 
 ARMS = ("cagan", "augmentation", "duplicates")

@@ -21,7 +21,7 @@ export function outcome({ state, error, stage, progress, seconds_left, result })
   if (!result) return html("span", { class: "error" }, error);
   if (result.generation) return generation(result.generation);
   if (result.fine_tuning) {
-    const verdict = result.fine_tuning.adopted ? "it takes over" : "it is not used";
+    const verdict = result.fine_tuning.adopted ? "it takes over" : "it does not serve";
     return `${result.fine_tuning.network}: ${result.comparison.outcome.replaceAll("_", " ")}, so ${verdict}`;
   }
   const parts = [

@@ -2,11 +2,16 @@
 import { rocCurve, withInterval } from "./charts.js";
 import { html, muted, percent, table, when } from "./dom.js";
 
+/** @param {any} classes */
+const byPatient = (classes) =>
+  muted(classes ? `With each patient counting once: kappa ${withInterval(classes.kappa)}, accuracy ${withInterval(classes.accuracy)}. Always naming the commonest class gives ${classes.majority_accuracy.toFixed(2)}.` : "");
+
 /** @param {any} metrics */
 export function byFinding(metrics) {
   const findings = Object.entries(metrics.findings);
   const waiting = findings.filter(([, finding]) => !finding.auc).map(([name]) => name);
   return [
+    byPatient(metrics.classes),
     html("div", { class: "panels" }, ...findings.filter(([, finding]) => finding.auc).map(([name, finding]) => panel(name, finding))),
     muted(waiting.length ? `Too few patients with and without these have been read to score them: ${waiting.join(", ")}.` : ""),
   ];
@@ -35,8 +40,9 @@ export function finalReport({ number, version, user, created_at, metrics, by_vie
   const figures = ["auc", "average_precision", "sensitivity", "specificity", "ppv"];
   const headings = ["Finding", "Present", "Absent", "Threshold", "AUC", "Average precision", "Sensitivity", "Specificity", "PPV"];
   /** @param {string} title @param {any} group */
-  const section = (title, { images, patients, macro_auc, findings }) => [
+  const section = (title, { images, patients, macro_auc, findings, classes }) => [
     muted(`${title}: ${images} images of ${patients} patients. Macro AUC ${withInterval(macro_auc)}.`),
+    byPatient(classes),
     table(headings, Object.entries(findings).map(([name, f]) => [name, f.positives, f.negatives, f.threshold?.toFixed(3) ?? "–", ...figures.map((key) => withInterval(f[key]))]), ""),
   ];
   const views = Object.entries(by_view);

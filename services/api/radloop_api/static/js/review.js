@@ -7,7 +7,12 @@ export const ACTIONS = {
   held: ["release", "discard"],
   excluded: ["include", "hold", "discard"],
   discarded: [],
+  arriving: ["discard"],
+  unusable: ["discard"],
 };
+
+/** @param {{status: string}} image */
+export const hasPixels = ({ status }) => ["ready", "held", "excluded"].includes(status);
 
 /** @type {Record<string, string>} */
 const QUESTIONS = {

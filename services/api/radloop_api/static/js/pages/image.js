@@ -1,7 +1,7 @@
 import { api, project } from "../api.js";
 import { action, attempt, byId, capital, html, muted, table } from "../dom.js";
 import { boxesOf, describeReads, describeSources } from "../reading/opinions.js";
-import { ACTIONS, review } from "../review.js";
+import { ACTIONS, hasPixels, review } from "../review.js";
 import { loadFilm } from "../viewer/film.js";
 import { Viewer } from "../viewer/viewer.js";
 
@@ -23,7 +23,7 @@ async function refresh() {
     Status: [image.status, image.status_reason].filter(Boolean).join(". "),
     Split: image.split,
     "Queued as": image.picked_as ?? "–",
-    Size: `${image.width} × ${image.height}`,
+    Size: `${image.width} × ${image.height}${image.slice_spacing ? ` × ${image.frames}` : ""}`,
     Header: [image.modality, image.view, image.body_part].filter(Boolean).join(", ") || "–",
     ...(image.provenance && origin(image.provenance)),
   };
@@ -34,7 +34,7 @@ async function refresh() {
   const [labels, scores] = [new Map(Object.entries(image.findings)), new Map(Object.entries(image.probabilities))];
   const rows = [...new Set([...scores.keys(), ...labels.keys()])].map((name) => [name, labels.get(name) ?? "not read", scores.get(name)?.toFixed(2) ?? "–"]);
   byId("scores").replaceChildren(table(["Finding", "Label", "Model"], rows, "It has no label and no score yet."));
-  if (image.status === "discarded") viewer.clear("Its pixels were deleted.");
+  if (!hasPixels(image)) viewer.clear(image.status === "discarded" ? "Its pixels were deleted." : image.status_reason);
   else viewer.show([image], await loadFilm(image));
 }
 

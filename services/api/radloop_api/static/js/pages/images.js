@@ -1,6 +1,6 @@
 import { api, project } from "../api.js";
 import { attempt, byId, html } from "../dom.js";
-import { ACTIONS, review } from "../review.js";
+import { ACTIONS, hasPixels, review } from "../review.js";
 
 const PAGE = 48;
 const form = byId("filters");
@@ -24,7 +24,7 @@ function tile(image) {
     html(
       "a",
       { href: `${project}/images/${image.id}`, "aria-label": `Open image ${image.id}` },
-      image.status !== "discarded" && html("img", { src: `/api/v1/images/${image.id}/preview`, alt: "", loading: "lazy" }),
+      hasPixels(image) && html("img", { src: `/api/v1/images/${image.id}/preview`, alt: "", loading: "lazy" }),
     ),
     html(
       "label",

@@ -43,7 +43,7 @@ const pin = (version) => api("PUT", `${project}/serving`, { version }).then(refr
 function versionRow({ version, serving, pinned, created_at, training_labels, synthetic_labels, metrics, comparison, encoder }) {
   const files = Object.entries({ card: "card", onnx: "ONNX", file: "head", encoder: "encoder" });
   return [
-    html("span", {}, `${version} `, serving && html("span", { class: "badge good" }, pinned ? "in service, pinned" : "in service"), encoder.fine_tuned && html("span", { class: "badge" }, "tuned")),
+    html("span", {}, `${version} `, serving && html("span", { class: "badge good" }, pinned ? "in service, pinned" : "in service"), encoder.fine_tuned && html("span", { class: "badge" }, encoder.layout ? "3D ensemble" : "tuned")),
     when(created_at),
     training_labels.toLocaleString() + (synthetic_labels ? ` + ${synthetic_labels.toLocaleString()} synthetic` : ""),
     withInterval(metrics.macro_auc),

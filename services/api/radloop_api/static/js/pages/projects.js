@@ -4,8 +4,8 @@ import { attempt, byId, onSubmit } from "../dom.js";
 const form = byId("new-project");
 if (form) {
   form.elements.preset.addEventListener("change", () => (byId("own").hidden = byId("own").disabled = Boolean(form.elements.preset.value)));
-  onSubmit(form, async ({ name, preset, findings, task }) => {
-    const own = () => ({ task, findings: findings.split("\n").filter((/** @type {string} */ line) => line.trim()) });
+  onSubmit(form, async ({ name, preset, findings, task, modality }) => {
+    const own = () => ({ task, modality, findings: findings.split("\n").filter((/** @type {string} */ line) => line.trim()) });
     const project = await api("POST", "/projects", { name, ...(preset ? { preset } : own()) });
     location.assign(`/projects/${project.id}/import`);
   });

@@ -8,7 +8,7 @@ import { bind, button } from "../viewer/keys.js";
 /** @typedef {{answers: Record<number, string>, boxes: (Rectangle & {finding: number})[], comment: string}} Draft */
 /** @typedef {{findings: Record<string, string>, boxes: (Rectangle & {finding: string})[], comment: string}} Read */
 
-const KEYS = "1234567890qwertyuopadghjkl";
+const KEYS = [..."1234567890qwertyuopadghjkl"].filter((key) => !button(key));
 const NEXT = { present: "uncertain", uncertain: "absent", absent: "present" };
 
 /** @returns {Draft} */
@@ -59,7 +59,7 @@ export class AnswerForm {
       c: () => byId("comment").focus(),
       Backspace: () => this.#edit((draft) => draft.boxes.pop()),
     });
-    [...KEYS].forEach((key, at) => bind({ [key]: () => this.findings[at] && this.#step(this.findings[at].id) }));
+    KEYS.forEach((key, at) => bind({ [key]: () => this.findings[at] && this.#step(this.findings[at].id) }));
   }
 
   /** @param {Draft | null} draft @param {Finding[]} findings @param {number[]} disputed */

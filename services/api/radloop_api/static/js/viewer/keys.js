@@ -2,7 +2,7 @@
 
 /** @type {Map<string, (event: {shiftKey: boolean}) => unknown>} */
 const actions = new Map();
-const REPEATING = /^(Arrow|[-+=]$)/;
+const REPEATING = /^(Arrow|Page|[-+=]$)/;
 
 /** @param {Record<string, (event: {shiftKey: boolean}) => unknown>} bindings */
 export function bind(bindings) {

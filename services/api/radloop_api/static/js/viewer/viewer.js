@@ -2,6 +2,8 @@
 import { byId, messageOf } from "../dom.js";
 import { loadFilm } from "./film.js";
 import { bind, button } from "./keys.js";
+import { Scanning } from "./scanning.js";
+import { OFFSET } from "./volume.js";
 import { Viewport } from "./viewport.js";
 
 /** @typedef {import("./film.js").Film} Film */
@@ -15,6 +17,7 @@ export class Viewer {
   /** @type {(box: Box) => void} */ onBox = () => {};
   /** @type {() => boolean} */ mayDrawBox = () => true;
   #port = new Viewport(byId("canvas"));
+  #scanning = button("p") ? new Scanning(this.#port) : null;
   /** @type {View[]} */ #views = [];
   /** @type {Promise<Film>[]} */ #films = [];
   /** @type {Box[]} */ #boxes = [];
@@ -65,6 +68,7 @@ export class Viewer {
   #display(film, message = "") {
     this.#choose(null);
     this.#port.show(film);
+    this.#scanning?.open(film);
     this.boxes = this.#boxes;
     byId("message").textContent = message;
     byId("synthetic").hidden = !film?.synthetic;
@@ -105,6 +109,7 @@ export class Viewer {
   #arrow(x, y, shift) {
     const port = this.#port;
     if (shift) port.pan(-40 * x, -40 * y);
+    else if (!this.#tool && y && this.#scanning) this.#scanning.scroll(y);
     else if (!this.#tool) port.windowBy(20 * x, 20 * y);
     else {
       const from = port.cross ?? port.centre;
@@ -182,6 +187,7 @@ export class Viewer {
     });
     canvas.addEventListener("wheel", (event) => {
       event.preventDefault();
+      if (this.#scanning && !event.ctrlKey) return this.#scanning.wheel(event.deltaY);
       port.zoomBy(Math.exp(-event.deltaY / (event.ctrlKey ? 100 : 500)), place(event)); // a pinch comes with Ctrl
     }, { passive: false });
   }
@@ -191,9 +197,10 @@ export class Viewer {
     const parts = [
       sketch?.kind === "length" && this.#port.length(sketch.from, sketch.to),
       film?.view,
-      `W ${Math.round(white - black)}  L ${Math.round((white + black) / 2)}`,
+      `W ${Math.round(white - black)}  L ${Math.round((white + black) / 2) - (this.#scanning ? OFFSET : 0)}`,
       `${Math.round(100 * scale.x * devicePixelRatio)}%`,
     ];
+    this.#scanning?.describe();
     byId("readout").textContent = film ? parts.filter(Boolean).join(" · ") : "";
     for (const [key, on] of Object.entries({ i: inverted, m: this.#tool === "length", b: this.#tool === "box" })) {
       button(key)?.setAttribute("aria-pressed", String(on));

@@ -129,7 +129,11 @@ export class Viewport {
     if (across < 1 || down < 1) return;
     const [black, white] = this.inverted ? [this.white, this.black] : [this.black, this.white];
     Object.assign(this.#scratch, { width: across, height: down });
-    this.#scratch.getContext("2d")?.putImageData(windowed(level, film.channels, [left, top, across, down], black, white), 0, 0);
+    const image = windowed(level, film.channels, [left, top, across, down], black, white);
+    for (let at = 0; film.tint && at < across * down; at++) {
+      if (film.tint[(top + Math.floor(at / across)) * level.width + left + (at % across)] % 2) image.data[4 * at + 1] += 50;
+    }
+    this.#scratch.getContext("2d")?.putImageData(image, 0, 0);
     const corner = this.toScreen({ x: left * step, y: top * step });
     pen.drawImage(this.#scratch, corner.x, corner.y, across * step * this.scale.x, down * step * this.scale.y);
   }

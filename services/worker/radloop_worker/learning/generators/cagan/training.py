@@ -21,7 +21,7 @@ from radloop_worker.learning.generators.cagan.presets import Preset
 from radloop_worker.learning.generators.cagan.teacher import Teacher
 from radloop_worker.learning.generators.deformation import control_points, deform
 from radloop_worker.learning.generators.pixels import Squares, resized, to_tensor
-from radloop_worker.learning.generators.training import Losses, Stage, Training, anneal, descend, follow
+from radloop_worker.learning.training import Losses, Stage, Training, anneal, descend, follow
 
 LEAST_MASKS = 10
 DEFORMATIONS = 200  # for each image

@@ -10,7 +10,7 @@ from radloop_worker.learning.generators.augmentation import augment
 from radloop_worker.learning.generators.projected.discriminators import Discriminators, Projector, hinge_loss
 from radloop_worker.learning.generators.projected.generator import Generator
 from radloop_worker.learning.generators.projected.presets import Preset
-from radloop_worker.learning.generators.training import Losses, descend, follow
+from radloop_worker.learning.training import Losses, descend, follow
 
 
 class Game(nn.Module):

@@ -23,7 +23,7 @@ from radloop_worker.learning.generators.projected.presets import Preset
 from radloop_worker.learning.generators.projected.sketches import Sketches
 from radloop_worker.learning.generators.quality import Yardstick
 from radloop_worker.learning.generators.screening import Screen
-from radloop_worker.learning.generators.training import Losses, Stage, Training, anneal, descend, follow
+from radloop_worker.learning.training import Losses, Stage, Training, anneal, descend, follow
 
 LEAST_IMAGES = 6
 # With fewer real images than this to measure against, FID is mostly bias, and KID chooses the weights.

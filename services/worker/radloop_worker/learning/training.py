@@ -1,4 +1,4 @@
-"""The loop that trains every generator: named stages of steps, which can be stopped and taken up again."""
+"""The generators' and the 3D ensemble's loop: named stages of steps, which can be stopped and taken up again."""
 
 import json
 import math

@@ -1,0 +1,123 @@
+"""Training the two networks, one after the other, on the same patients."""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from radloop_worker.learning.arrays import PRESENT, Ids, Labels
+from radloop_worker.learning.device import autocast
+from radloop_worker.learning.errors import LearningError
+from radloop_worker.learning.targets import loss_targets
+from radloop_worker.learning.training import Losses, Stage, Training, anneal
+from radloop_worker.learning.volumes.networks import Ensemble, Layout
+from radloop_worker.learning.volumes.presets import Preset
+from radloop_worker.learning.volumes.vote import Vote
+
+# A few dozen volumes need more steps than their epochs come to.
+_SMALLEST_EPOCH = 200
+
+
+class EnsembleTraining(Training):
+    """`cubes` are at the first of the layout's sides. `may_mirror` is for cut-outs, which have no left or right."""
+
+    def __init__(
+        self,
+        cubes: NDArray[np.uint8],
+        labels: Labels,
+        patients: Ids,
+        layout: Layout,
+        preset: Preset,
+        device: torch.device,
+        seed: int,
+        *,
+        multiclass: bool,
+        may_mirror: bool,
+    ) -> None:
+        super().__init__(seed)
+        self.cubes, self.labels, self.preset, self.device = cubes, labels, preset, device
+        self.multiclass, self.may_mirror = multiclass, may_mirror
+        self.chances = oversampling(labels, patients, multiclass=multiclass)
+        self._targets, self._weights = (
+            torch.from_numpy(each).to(device) for each in loss_targets(labels, multiclass=multiclass)
+        )
+        self.model = self.networks["model"] = Ensemble(layout).to(device)
+        self.model.mean.fill_(float(np.mean([each.mean() for each in cubes])) / 255)
+        seen = min(
+            preset.epochs * max(len(cubes), _SMALLEST_EPOCH), preset.most_voxels_seen / layout.sides[0] ** 3
+        )
+        self._steps, self.stages = math.ceil(seen / preset.batch), []
+        for at, (network, side) in enumerate(zip(self.model.networks, layout.sides, strict=True)):
+            self.optimisers[str(at)] = torch.optim.Adam(network.parameters(), preset.rate)
+            title = f"Training network {at + 1} of 2, at {side} voxels a side"
+            self.stages.append(Stage(title, self._steps, partial(self._step, at), side**3))
+
+    def vote(self) -> Vote:
+        logits = np.stack([self.model.logits(each) for each in self.cubes])
+        return Vote.fit(logits, self.labels, multiclass=self.multiclass)
+
+    def accumulate(self, at: int, cubes: Tensor, rows: Ids, at_once: int) -> Tensor:
+        """Leaves the gradient of the batch's mean loss in network `at`, having held only `at_once` of it in memory."""
+        network, total = self.model.networks[at].train(), torch.zeros((), device=self.device)
+        network.zero_grad()
+        for start in range(0, len(rows), at_once):
+            some = rows[start : start + at_once]
+            with autocast(self.device):
+                logits = network(self.model.centred(cubes[start : start + at_once].to(self.device)))
+            targets, weights = self._targets[some], self._weights[some]
+            if self.multiclass:
+                loss = -(weights * targets * logits.log_softmax(1)).sum() / len(rows)
+            else:
+                loss = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
+                loss = loss / len(rows)
+            torch.autograd.backward(loss)
+            total += loss.detach()
+        network.eval()
+        return total
+
+    def _step(self, at: int, step: int, rng: np.random.Generator) -> Losses:
+        preset, optimiser = self.preset, self.optimisers[str(at)]
+        rows = rng.choice(len(self.cubes), preset.batch, p=self.chances)
+        cubes = torch.tensor(self.cubes[rows], device=self.device)[:, None].float()
+        if not preset.as_published:
+            cubes = augment(cubes, rng, mirror=self.may_mirror)
+            anneal(optimiser, preset.rate * min(20 * (step + 1) / self._steps, 1), step / self._steps)
+        loss = self.accumulate(at, cubes, rows, preset.at_once)
+        optimiser.step()
+        return {f"network {at + 1}": loss}
+
+
+def oversampling(labels: Labels, patients: Ids, *, multiclass: bool) -> NDArray[np.float64]:
+    """Each volume's chance in a draw: every class alike, and within a class every patient alike."""
+    having = labels == PRESENT
+    classes = [each for each in (*having.T, *([] if multiclass else [~having.any(1)])) if each.any()]
+    if len(classes) < 2:
+        raise LearningError(
+            "The 3D ensemble needs labelled training volumes of two classes. Read more first."
+        )
+    chances = np.zeros(len(labels))
+    for members in classes:
+        names, patient, scans = np.unique(patients[members], return_inverse=True, return_counts=True)
+        chances[members] += 1 / scans[patient] / len(names)
+    shares: NDArray[np.float64] = chances / chances.sum()
+    return shares
+
+
+def augment(cubes: Tensor, rng: np.random.Generator, *, mirror: bool) -> Tensor:
+    """Turn about the long axis, and shift. It neither scales nor blurs: size and density are signs of disease."""
+    count = len(cubes)
+    angle = rng.uniform(-1, 1, count) * (math.pi if mirror else math.radians(10))
+    affine = np.zeros((count, 3, 4), np.float32)
+    affine[:, 0, 0] = affine[:, 1, 1] = np.cos(angle)
+    affine[:, 0, 1], affine[:, 1, 0], affine[:, 2, 2] = -np.sin(angle), np.sin(angle), 1
+    if mirror:
+        affine *= rng.choice([-1, 1], (count, 3, 1))
+    affine[:, :, 3] = rng.uniform(-0.1, 0.1, (count, 3))
+    grid = functional.affine_grid(
+        torch.from_numpy(affine).to(cubes.device), list(cubes.shape), align_corners=False
+    )
+    return functional.grid_sample(cubes, grid, "nearest", align_corners=False)

@@ -1,0 +1,1 @@
+"""CT: from DICOM slices or NIfTI to one volume, and from that to what models are given."""

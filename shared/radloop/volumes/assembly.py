@@ -1,0 +1,116 @@
+"""Making a series into its volume, once no more slices come. It may be done twice at once, or cut off, without harm."""
+
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from radloop.backend import Backend
+from radloop.database.base import utcnow
+from radloop.database.engine import insert_new
+from radloop.images import storage
+from radloop.images.moves import forget_pixels
+from radloop.images.orm import Image, ImageName, Trash
+from radloop.images.schemas import ImageStatus
+from radloop.imaging import formats
+from radloop.imaging.dicom import read_dicom
+from radloop.imaging.errors import Unreadable
+from radloop.labels.orm import Label
+from radloop.masks.orm import Mask
+from radloop.patients.identity import identify
+from radloop.projects.lock import lock_project
+from radloop.queue.second_reads import balance_tasks
+from radloop.volumes.orm import Series, Slice
+from radloop.volumes.stacking import stack
+from radloop.volumes.storage import save_volume, volume_columns
+
+_in_memory = threading.RLock()
+_LARGER_THAN_A_SLICE = 2**23
+
+
+def one_volume(file: bytes | None = None) -> AbstractContextManager[Any]:
+    """Held while a whole volume is in memory, so that a process has one at a time. A single slice need not wait."""
+    if file is None or len(file) > _LARGER_THAN_A_SLICE:
+        return _in_memory
+    return _in_memory if formats.sniff(file[: formats.HEAD_BYTES]) is formats.Format.NIFTI else nullcontext()
+
+
+def assemble_due(backend: Backend) -> None:
+    with backend.database.read() as db:
+        due = db.scalars(
+            select(Series.image_id).where(Series.due_at <= utcnow()).order_by(Series.due_at)
+        ).all()
+    failures = []
+    for image_id in due:
+        try:
+            assemble(backend, image_id, only_if_due=True)
+        except Exception as error:  # one series must not hold up those behind it
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def assemble(backend: Backend, image_id: UUID, *, only_if_due: bool = False) -> tuple[Image, UUID | None]:
+    """The image as it then stands, and the one that it turned out to be a copy of."""
+    with one_volume():
+        with backend.database.read() as db:
+            image, series = db.get_one(Image, image_id), db.get(Series, image_id)
+            files = db.scalars(select(Slice.storage_id).where(Slice.image_id == image_id)).all()
+        if series is None or series.due_at is None or (only_if_due and series.due_at > utcnow()):
+            return image, series.copy_of if series else None
+        columns: dict[str, Any] = {}
+        try:
+            volume, note = stack(read_dicom(backend.objects.get(storage.file_key(each))) for each in files)
+            columns = volume_columns(volume) | {"storage_id": save_volume(backend.objects, volume)}
+        except Unreadable as error:
+            note = str(error)
+    with backend.database.write() as db:
+        project = lock_project(db, image.project_id)
+        image, series, twin = db.get_one(Image, image_id), db.get_one(Series, image_id), None
+        count = db.scalar(select(func.count()).where(Slice.image_id == image_id))
+        if count == len(files) and series.due_at is not None:
+            series.due_at = None
+            twin = series.copy_of = _twin(db, image, columns.get("pixel_digest"))
+            if columns and not twin:
+                _replace(db, image, columns)
+                image.status = series.next_status
+                image.status_reason = note if image.status is ImageStatus.READY else series.next_reason
+                db.flush()
+                balance_tasks(db, project, [image_id])
+                project.note_change()
+                return image, None
+            image.status = ImageStatus.UNUSABLE
+            image.status_reason = f"The same voxels are already in the project, as {twin}." if twin else note
+        if columns:
+            db.add(Trash(storage_id=columns["storage_id"]))
+    return image, twin
+
+
+def _replace(db: Session, image: Image, columns: dict[str, Any]) -> None:
+    forget_pixels(db, [(image.id, image.storage_id)])
+    db.execute(delete(Mask).where(Mask.image_id == image.id))
+    for column, value in columns.items():
+        setattr(image, column, value)
+    if (label := db.get(Label, image.id)) and label.readers:  # they saw only a part of it
+        image.reads_wanted = max(image.reads_wanted, label.readers + 1)
+
+
+def _twin(db: Session, image: Image, digest: bytes | None) -> UUID | None:
+    """Another image with these voxels. It takes over this one's names, and the two have one patient."""
+    same = select(Image).where(Image.project_id == image.project_id, Image.pixel_digest == digest)
+    if digest is None or (twin := db.scalar(same.where(Image.id != image.id))) is None:
+        return None
+    if not (twin.synthetic or image.synthetic):
+        identify(db, image.project_id, [], named=False, also=[twin.patient_id, image.patient_id])
+    names = db.scalars(
+        delete(ImageName).where(ImageName.image_id == image.id).returning(ImageName.digest)
+    ).all()
+    insert_new(
+        db,
+        ImageName,
+        [{"project_id": image.project_id, "digest": name, "image_id": twin.id} for name in names],
+    )
+    return twin.id

@@ -1,0 +1,243 @@
+"""The way in for CT. A NIfTI file is an image at once; a DICOM slice is stored, and joins a series that waits."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+from pathlib import PurePosixPath
+from uuid import UUID, uuid4
+
+from pydicom.uid import CTImageStorage
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from radloop.audit.log import record
+from radloop.backend import Backend
+from radloop.database.base import utcnow
+from radloop.images import storage
+from radloop.images.ingest import Arrival, commit, decoders, groups, patient_keys, record_image
+from radloop.images.orm import Image, Trash
+from radloop.images.schemas import FileResult, ImageStatus, SourceOut, Verdict
+from radloop.images.sources import remember_names, remember_sources
+from radloop.images.uploads import Upload, refusal, unpack
+from radloop.imaging.decode import SourceIds, header_text, hold_reason
+from radloop.imaging.dicom import frame_count, write_dicom
+from radloop.imaging.errors import Unreadable
+from radloop.patients.identity import identify
+from radloop.patients.ids import real_patient_id
+from radloop.projects.lock import lock_project
+from radloop.projects.orm import Project
+from radloop.queue.batches import drop_unservable_tasks
+from radloop.users.orm import User
+from radloop.volumes.assembly import assemble, one_volume
+from radloop.volumes.files import decode_ct
+from radloop.volumes.instances import Instance, first_depth, same_grid
+from radloop.volumes.nifti import NIFTI
+from radloop.volumes.orm import Series, Slice
+from radloop.volumes.stacking import is_even
+from radloop.volumes.storage import save_volume, volume_columns
+from radloop.volumes.volume import Volume
+
+_WAITING = "Its slices are still arriving."
+# A series with gaps is surely incomplete, or odd, and is given this many times as long.
+_PATIENCE_WITH_GAPS = 10
+_FOLDERS_THAT_NAME_IT = 3
+
+
+@dataclass
+class _Stored:
+    upload: Upload
+    instance: Instance
+    storage_id: UUID
+
+
+def ingest_volumes(
+    backend: Backend, project: Project, uploads: Iterable[Upload], *, by: User | None
+) -> list[FileResult]:
+    results: list[FileResult] = []
+    for group in groups(unpack(uploads)):
+        prepared = list(decoders.map(lambda item: _prepare(backend, project, item), group))
+        slices = [each for each in prepared if isinstance(each, _Stored)]
+        whole = [each for each in prepared if isinstance(each, Arrival)]
+        of_slices = iter(_commit_slices(backend, project, slices, by) if slices else ())
+        of_whole = iter(commit(backend, project, list(whole), by) if whole else ())
+        for each in prepared:
+            result = (
+                each
+                if isinstance(each, FileResult)
+                else next(of_whole if isinstance(each, Arrival) else of_slices)
+            )
+            assert result is not None  # a NIfTI volume's UID comes from its voxels, so nothing else has it
+            if isinstance(each, _Stored) and each.instance.is_whole:
+                result = _assembled(backend, result)
+            results.append(result)
+    return results
+
+
+def _prepare(
+    backend: Backend, project: Project, upload: Upload | FileResult
+) -> _Stored | Arrival | FileResult:
+    if isinstance(upload, FileResult):
+        return upload
+    try:
+        with one_volume(upload.data):
+            found = decode_ct(upload.name, upload.data, backend.keys)
+            if isinstance(found, Volume):
+                return Arrival(upload, SourceIds(), _volume_row(backend, project, found), stored=True)
+    except Unreadable as error:
+        return refusal(upload.name, error)
+    stored = _Stored(upload, found, uuid4())
+    backend.objects.put(storage.file_key(stored.storage_id), write_dicom(found.header))
+    return stored
+
+
+def _volume_row(backend: Backend, project: Project, volume: Volume) -> Image:
+    columns = volume_columns(volume)
+    name = columns["pixel_digest"].hex()
+    uids = {level: backend.keys.uid(f"{level} {name}") for level in ("study_uid", "series_uid", "sop_uid")}
+    return Image(
+        id=uuid4(),
+        project_id=project.id,
+        storage_id=save_volume(backend.objects, volume),
+        media_type=NIFTI,
+        modality="CT",
+        patient_pseudonym=backend.keys.digest("study", name).hex(),
+        sop_class_uid=CTImageStorage,
+        status=ImageStatus.READY,
+        **columns,
+        **uids,
+    )
+
+
+def _commit_slices(
+    backend: Backend, project: Project, slices: list[_Stored], by: User | None
+) -> list[FileResult]:
+    results, grown = [], set()
+    with backend.database.write() as db:
+        project = lock_project(db, project.id)
+        for each in slices:
+            series = _series(db, backend, project, each)
+            result = _join(db, backend, series, each)
+            if result.status is Verdict.DUPLICATE:
+                db.add(Trash(storage_id=each.storage_id))
+            else:
+                grown.add(series)
+            _remember(db, backend, project, series.copy_of or series.image_id, each)
+            results.append(result)
+        for series in grown:
+            depths = db.scalars(select(Slice.depth).where(Slice.image_id == series.image_id)).all()
+            patience = backend.settings.series_quiet_seconds * (1 if is_even(depths) else _PATIENCE_WITH_GAPS)
+            series.due_at = utcnow() + timedelta(seconds=patience)
+        if grown:
+            db.flush()
+            drop_unservable_tasks(db, project)
+            added = sum(result.status is not Verdict.DUPLICATE for result in results)
+            record(db, by, "images.import", project_id=project.id, slices=added)
+    return results
+
+
+def _series(db: Session, backend: Backend, project: Project, stored: _Stored) -> Series:
+    instance, header = stored.instance, stored.instance.header
+    for series in db.scalars(
+        select(Series).where(Series.project_id == project.id, Series.key == instance.series)
+    ):
+        if same_grid(series.grid, instance.grid):
+            return series
+    image = Image(
+        id=uuid4(),
+        project_id=project.id,
+        # Stand-ins, until it is assembled.
+        pixel_digest=uuid4().bytes,
+        storage_id=uuid4(),
+        media_type=NIFTI,
+        width=header.Columns,
+        height=header.Rows,
+        modality="CT",
+        body_part=header_text(header, "BodyPartExamined"),
+        synthetic=header_text(header, "SyntheticData") == "YES",
+        patient_pseudonym=str(header.PatientID),
+        study_uid=str(header.StudyInstanceUID),
+        series_uid=str(header.SeriesInstanceUID),
+        sop_uid=f"2.25.{uuid4().int}",
+        sop_class_uid=str(header.SOPClassUID),
+        status=ImageStatus.ARRIVING,
+        status_reason=_WAITING,
+    )
+    record_image(db, backend, project, Arrival(stored.upload, instance.source, image, stored=False))
+    db.flush()
+    series = Series(
+        image_id=image.id,
+        project_id=project.id,
+        key=instance.series,
+        grid=instance.grid,
+        next_status=ImageStatus.READY,
+    )
+    db.add(series)
+    db.flush()
+    return series
+
+
+def _join(db: Session, backend: Backend, series: Series, stored: _Stored) -> FileResult:
+    instance, header, image = stored.instance, stored.instance.header, db.get_one(Image, series.image_id)
+    result = FileResult(file=stored.upload.name, status=Verdict.DUPLICATE, image_id=image.id)
+    if real_patient_id(stored.upload.patient) and not image.synthetic:
+        named, digests = patient_keys(backend, Arrival(stored.upload, instance.source, image, stored=False))
+        identify(db, image.project_id, digests, named=named, also=[image.patient_id])
+    if image.status is ImageStatus.DISCARDED:
+        return result.model_copy(update={"reason": "Its volume was discarded."})
+    if db.get(Slice, (image.id, instance.digest)):
+        return result.model_copy(
+            update={"image_id": series.copy_of or image.id, "reason": "The volume already has this slice."}
+        )
+    if db.scalar(
+        select(Slice.sop_uid).where(Slice.image_id == image.id, Slice.sop_uid == header.SOPInstanceUID)
+    ):
+        header.SOPInstanceUID = f"2.25.{uuid4().int}"  # it belongs to other pixels
+        backend.objects.put(storage.file_key(stored.storage_id), write_dicom(header))
+    db.add(
+        Slice(
+            image_id=image.id,
+            digest=instance.digest,
+            sop_uid=str(header.SOPInstanceUID),
+            storage_id=stored.storage_id,
+            frames=frame_count(header),
+            depth=first_depth(instance),
+        )
+    )
+    if image.status not in (ImageStatus.ARRIVING, ImageStatus.UNUSABLE):
+        series.next_status, series.next_reason = image.status, image.status_reason
+    image.status, image.status_reason, series.copy_of = ImageStatus.ARRIVING, _WAITING, None
+    if reason := hold_reason(header):
+        series.next_status, series.next_reason = ImageStatus.HELD, reason
+    db.flush()
+    return result.model_copy(
+        update={"status": Verdict.HELD if reason else Verdict.ACCEPTED, "reason": reason}
+    )
+
+
+def _remember(db: Session, backend: Backend, project: Project, image_id: UUID, stored: _Stored) -> None:
+    """A table may name a volume by a slice, by a folder or zip above it, or by its series' UID."""
+    name, source = stored.upload.name, stored.instance.source
+    folders = [str(each) for each in PurePosixPath(name.replace("\\", "/")).parents][:-1]
+    names = [name, source.sop_uid, source.series_uid]
+    for folder in folders[:_FOLDERS_THAT_NAME_IT]:
+        names += [folder, folder.removesuffix(".zip")]
+    remember_names(db, backend.keys, project.id, [(image_id, each) for each in set(names)])
+    if not stored.instance.is_whole:  # one link for the series, and not one for each slice
+        name, source = folders[0] if folders else "", replace(source, sop_uid="")
+    sources = [SourceOut(file=name or None, **{key: value for key, value in asdict(source).items() if value})]
+    if named := real_patient_id(stored.upload.patient):
+        sources.append(SourceOut(patient_id=named))
+    remember_sources(db, backend.keys, [(image_id, each) for each in sources])
+
+
+def _assembled(backend: Backend, result: FileResult) -> FileResult:
+    """A file that holds a whole volume need not wait, so its verdict can be the volume's."""
+    assert result.image_id
+    image, twin = assemble(backend, result.image_id)
+    if twin:
+        return result.model_copy(
+            update={"status": Verdict.DUPLICATE, "image_id": twin, "reason": image.status_reason}
+        )
+    if image.status is ImageStatus.UNUSABLE:
+        return FileResult(file=result.file, status=Verdict.REJECTED, reason=image.status_reason)
+    return result.model_copy(update={"reason": result.reason or image.status_reason})

@@ -1,0 +1,54 @@
+"""Finding the lungs in a CT volume, by threshold and morphology."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from radloop.volumes.volume import Volume
+
+Inside = NDArray[np.bool_]
+_AIR_BELOW, _STEP_MM = -400, 2.5
+# Closing takes in vessels and what lies against the pleura; the margin, the pleura itself.
+_CLOSING_MM, _MARGIN_MM = 15, 4
+_LEAST_ML, _LEAST_WIDTH_MM = 50, 100
+
+
+def find_lungs(volume: Volume) -> Inside | None:
+    """On a coarse grid over the whole volume. None if no air lies within a body, as in what is already cut out."""
+    from scipy import ndimage  # slow to import
+
+    extent = volume.spacing * volume.values.shape
+    if not volume.hounsfield or extent[1:].min() < _LEAST_WIDTH_MM:
+        return None
+    shape = np.clip(np.rint(extent / _STEP_MM), 1, volume.values.shape).astype(int)
+    step, enclosed = extent / shape, np.zeros(shape, np.bool_)
+    for at, source in enumerate(_nearest(len(volume.values), shape[0])):
+        plane = np.ascontiguousarray(volume.values[source])
+        tissue = cv2.resize(plane, shape[:0:-1].tolist(), interpolation=cv2.INTER_AREA) >= _AIR_BELOW
+        # Opening parts the body from the table and from clothes, which enclose air too.
+        parts, count = ndimage.label(ndimage.binary_opening(tissue))
+        if count:
+            body = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
+            enclosed[at] = ndimage.binary_fill_holes(body) & ~tissue
+    parts, _ = ndimage.label(enclosed)
+    sizes = np.append(0, np.bincount(parts.ravel())[1:]) * step.prod() / 1000
+    if sizes.max() < _LEAST_ML:
+        return None
+    lungs = (sizes >= sizes.max() / 10)[parts]  # both lungs, and no gas in the bowel
+    near = ndimage.distance_transform_edt(~lungs, step) <= _CLOSING_MM
+    closed = ndimage.distance_transform_edt(near, step) > _CLOSING_MM - _MARGIN_MM
+    return np.asarray(ndimage.binary_fill_holes(closed | lungs), np.bool_)
+
+
+def stretched(mask: Inside, shape: tuple[int, ...]) -> Inside:
+    """To another grid over the same space."""
+    if mask.shape == shape:
+        return mask
+    planes = (
+        cv2.resize(mask[at].view(np.uint8) * 255, shape[:0:-1]) >= 128 for at in _nearest(len(mask), shape[0])
+    )
+    return np.stack(list(planes))
+
+
+def _nearest(count: int, wanted: int) -> list[int]:
+    return [int((at + 0.5) * count / wanted) for at in range(wanted)]

@@ -1,0 +1,26 @@
+"""The objects of a volume: its file, a preview, its middle slice for a quick first view, and its prepared form."""
+
+from typing import Any
+from uuid import UUID
+
+from radloop.images import storage
+from radloop.objects.store import ObjectStore
+from radloop.volumes.lungs import Inside
+from radloop.volumes.nifti import write_nifti
+from radloop.volumes.preparation import prepare
+from radloop.volumes.volume import Volume
+
+
+def save_volume(objects: ObjectStore, volume: Volume, mask: Inside | None = None) -> UUID:
+    storage_id = storage.save(objects, write_nifti(volume), volume.picture())
+    objects.put(storage.middle_key(storage_id), write_nifti(volume.middle()))
+    objects.put(storage.prepared_key(storage_id), prepare(volume, mask).to_bytes())
+    return storage_id
+
+
+def volume_columns(volume: Volume) -> dict[str, Any]:
+    """What its image's row says of it."""
+    frames, height, width = volume.values.shape
+    gap, *spacing = volume.spacing.round(6).tolist()
+    sizes = {"frames": frames, "height": height, "width": width}
+    return sizes | {"spacing": spacing, "slice_spacing": gap, "pixel_digest": volume.digest}
