@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/radloop up --demo --data-dir .demo
 
+# One thread for each process: the networks in tests are too small to share out.
 test: .venv/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # Studies on real radiographs, found through RADLOOP_SAMPLE_DATA.
 test-slow: .venv/installed

@@ -70,7 +70,7 @@ def test_oversized_input_is_refused_before_it_is_allocated(tmp_path):
         zipfile.ZipFile(tmp_path / "zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bomb,
         bomb.open("a", "w") as member,
     ):
-        for _ in range(600):
+        for _ in range(1100):
             member.write(bytes(2**20))
     cases = {
         "png": (png, "too large"),

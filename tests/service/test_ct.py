@@ -167,7 +167,8 @@ def test_a_supplied_mask_changes_what_models_see_and_is_exported(site):
     assert (voxels_of(archive.read(f"masks/{image_id}.nii.gz")) == mask).all()
 
 
-def test_the_loop_with_the_slice_model_and_the_ensemble(site, monkeypatch):
+def test_the_loop_with_the_slice_model_and_the_ensemble(embedded_site, monkeypatch):
+    site = embedded_site
     project, admin = ct_project(site, batch_size=10), site.admin
     admin.upload_images(project, [(f"{n}.nii.gz", nodule(n % 2)) for n in range(130)])
     site.add_table(project, "file,label", *(f"{n},{('Small', 'Large')[n % 2]}" for n in range(110)))

@@ -140,7 +140,8 @@ def test_a_plateau_pauses_cycles_until_someone_resumes(site, monkeypatch):
 
 
 def test_evaluation_images_are_oversampled_for_a_rare_finding_and_their_chances_recorded(site):
-    project, rare = site.project(["Mass"], evaluation_share=0.8), set(range(0, 900, 14))
+    project = site.project(["Mass"], evaluation_share=0.8, encoder_pixels=70)
+    rare = set(range(0, 900, 14))
     results = site.admin.upload_images(project, [(f"{n}.png", film(n in rare)) for n in range(900)])
     truth = {result.image_id: n in rare for n, result in enumerate(results)}
     site.add_table(project, "file,Mass", *(f"{n}.png,{int(n in rare)}" for n in range(300)))

@@ -16,9 +16,10 @@ def create(
     task: Annotated[
         Literal["multilabel", "multiclass"] | None, typer.Option(help="Default: multilabel.")
     ] = None,
+    modality: Annotated[Literal["radiograph", "ct"] | None, typer.Option(help="Default: radiograph.")] = None,
 ) -> None:
     """Create a project from a preset, or from your own findings."""
-    fields = {"findings": finding, "preset": preset, "task": task}
+    fields = {"findings": finding, "preset": preset, "task": task, "modality": modality}
     project = connect().create_project(name, **{field: value for field, value in fields.items() if value})
     typer.echo(f"Created project {project.id}, {project.name}: {', '.join(project.findings)}")
 
