@@ -21,7 +21,6 @@ from radloop_worker.learning.generators.cagan.lungs import dice
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
 from radloop_worker.learning.generators.pixels import resized, to_tensor
-from radloop_worker.learning.generators.screening import Screen
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
 from radloop_worker.learning.projection import SAMPLE, Projection
 from radloop_worker.simulation.features import cached_features
@@ -85,10 +84,8 @@ def main(name, part, preset, output):
         found = resized(model.masks(resized(films, preset.pixels)), 224) > 0.5
         show(f"Dice on {len(films)} films", float(dice(found.float(), (masks > 0).float()).mean()))
     unseen, sheet = rows(name, part), []
-    known, screen = labels_of(name, unseen), Screen(images, preset.pixels)
-    show(
-        "transfer", "films", "called so before", "called so after", "control changes class", "pass the screen"
-    )
+    known = labels_of(name, unseen)
+    show("transfer", "films", "called so before", "called so after", "control changes class")
     for finding, title in enumerate(FINDINGS[name]):
         for present in (True, False):
             chosen = np.flatnonzero(known[:, finding] != present)[:SOURCES]
@@ -107,12 +104,10 @@ def main(name, part, preset, output):
             )
             before, after, control = (calls(each)[:, finding] for each in (sources, changed, kept))
             direction = f"{'add' if present else 'remove'} {title}"
-            passing = np.mean([not screen.faults(each) for each in changed])
             show(
                 direction,
                 len(chosen),
                 *(each.mean() for each in (before == present, after == present, control != before)),
-                passing,
             )
             sheet += [
                 ("real", sources[:COLUMNS]),

@@ -27,7 +27,8 @@ from radloop_worker.learning.volumes.training import EnsembleTraining
 from radloop_worker.simulation.dataset import load_dataset
 from radloop_worker.simulation.features import cached_features
 
-FOLDS = 5
+# The network's design was chosen on the first two.
+FOLDS, DEVELOPMENT = 5, 2
 
 
 def load():
@@ -76,18 +77,28 @@ def main(preset):
         found = ensemble(volumes, labels, patients, *split, preset, fold)
         for name, values in (found | {"slice model": slice_model(cells, labels, patients, *split)}).items():
             scores.setdefault(name, np.zeros(labels.shape, np.float32))[split[1]] = values
-    judge = Evaluator(labels, patients, seed=0)
+    judge, later = Evaluator(labels, patients, seed=0), folds >= DEVELOPMENT
+    untouched = Evaluator(labels[later], patients[later], seed=0)
 
     def figure(each):
         return f"{each.value:.3f} ({each.low:.3f} to {each.high:.3f})"
 
-    show("model", "AUC", "less that of size", "kappa", "accuracy", "always benign")
+    show(
+        "model",
+        "AUC",
+        "less that of size",
+        "the same on the last three folds",
+        "kappa",
+        "accuracy",
+        "always benign",
+    )
     show("largest slice's area", figure(judge.macro_auc(size)))
     for name, values in scores.items():
         agreed = class_agreement(values, labels, patients, np.ones(len(labels)), average=False, seed=0)
         figures = (
             judge.macro_auc(values),
             judge.compare(values, size).difference,
+            untouched.compare(values[later], size[later]).difference,
             agreed.kappa,
             agreed.accuracy,
         )

@@ -243,7 +243,7 @@ class Client:
     # Cycles and models
 
     def start_cycle(self, project_id: int, **options: str | int | None) -> CycleOut:
-        """`options` are `recipe`, `preset`, `network`, `retrain` and `batch_size`."""
+        """`options` are `recipe`, `preset`, `network`, `at_once`, `retrain` and `batch_size`."""
         return self._call(CycleOut, "POST", f"/projects/{project_id}/cycles", json=options)
 
     def cycle(self, cycle_id: int) -> CycleOut:

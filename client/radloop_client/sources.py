@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from radloop.errors import Invalid
+from radloop.images.names import image_name
 from radloop.imaging import formats
 
 _FILES_PER_BATCH = 64
@@ -58,7 +59,7 @@ def batches(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
 
 
 def by_series(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
-    """For predictions on CT, which need all of a series in one request."""
+    """For predictions on CT, which need all of a series, and its mask, in one request."""
     import pydicom  # slow to import
 
     series: dict[object, list[SourceFile]] = {}
@@ -67,7 +68,9 @@ def by_series(files: Sequence[SourceFile]) -> Iterator[list[SourceFile]]:
         if file.format() is formats.Format.DICOM:
             with suppress(Exception):  # the server will say what is wrong with it
                 key = pydicom.dcmread(file.path, stop_before_pixels=True, force=True).SeriesInstanceUID
-        series.setdefault(str(key) if key else file, []).append(file)
+        series.setdefault(str(key) if key else image_name(file.name).removesuffix(".gz"), []).append(file)
+    for found in [each for each in series.values() if each[0].format() is formats.Format.DICOM]:
+        found += series.pop(f"{PurePosixPath(found[0].name).parent}.nii", [])
     yield from series.values()
 
 

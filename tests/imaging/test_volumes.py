@@ -137,6 +137,7 @@ def _with_size(**fields):
         (lambda: classic(hounsfield(1), Modality="PT"), "not CT, but PT"),
         (lambda: classic(hounsfield(1), NumberOfFrames=10**6), "limits are"),
         (lambda: [dicom_file()], "not CT"),
+        (lambda: [nifti((hounsfield() > -700).astype(np.uint8))], "it is a mask"),
         (lambda: [noise_png()], "flat picture"),
         (lambda: [nifti(hounsfield())[:-200]], "cut off"),
         (lambda: [nifti(np.stack([hounsfield()] * 2))], "holds 2 volumes"),
@@ -174,6 +175,13 @@ def test_preparation_keeps_the_lungs_at_one_millimetre():
     assert (prepared.values.max(), prepared.cut_out) == (255, False)  # the tuberculoma's calcium is inside
     lungs[:, :, 68:] = False
     assert prepare(volume, lungs).values.shape[2] < 0.6 * prepared.values.shape[2]
+
+
+def test_lungs_that_the_field_of_view_cuts_open_are_still_found():
+    volume, _ = make_ct_phantom(3)
+    air = np.abs((tight := volume.values[:, :, 24:-24]) + 850) < 60
+    assert air[:, :, 0].any()
+    assert stretched(find_lungs(Volume(tight, volume.affine)), tight.shape)[air].mean() > 0.98
 
 
 @pytest.mark.parametrize(("background", "tissue", "tone"), [(0, 200, 200), (-1000, 40, 189), (0.0, 0.5, 255)])

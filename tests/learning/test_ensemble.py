@@ -35,7 +35,10 @@ def full_precision(monkeypatch):
 @pytest.mark.parametrize("multiclass", [True, False])
 @pytest.mark.parametrize(("preset", "equal"), [("cpu", True), ("paper", False)])
 def test_accumulated_gradients_equal_a_large_batchs_but_for_batchnorm(preset, equal, multiclass):
-    training, rows = training_of(replace(PRESETS[preset], dropout=0, width=4), multiclass), np.arange(12)
+    training, rows = (
+        training_of(replace(PRESETS[preset], dropout=0, width=4, at_once=5), multiclass),
+        np.arange(12),
+    )
     network, cubes = training.model.networks[0], torch.tensor(training.cubes[rows])[:, None].float()
     training.accumulate(0, cubes, rows, at_once=5)
     ours = torch.cat([each.grad.flatten() for each in network.parameters()])

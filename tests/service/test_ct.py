@@ -196,6 +196,12 @@ def test_the_loop_with_the_slice_model_and_the_ensemble(embedded_site, monkeypat
     check_predictions(
         1, lambda values, encoder: [square(each, 64) for each in slabs(values, encoder["field"])]
     )
+    part = np.zeros((6, 24, 24), np.uint8)
+    part[:, 5:9, 5:9] = 1
+    masks = [(f"{name}_mask.nii.gz", nifti(part, spacing=(1, 1, 1))) for name in "az"]
+    masked, mask, stray = site.predict(project, scans[:1] + masks)
+    assert masked.probabilities == mask.probabilities and masked.probabilities["Large"] < 0.5
+    assert "no volume of that name" in stray.error
     # It cannot beat a perfect model, so it only ranks.
     assert not site.cycle(project, recipe="finetune", preset="smoke").fine_tuning.adopted
     result = site.cycle(project)

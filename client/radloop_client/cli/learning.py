@@ -61,12 +61,21 @@ def cycle(
         Literal["smoke", "cpu", "gpu", "paper"] | None, typer.Option(help="Default: by the hardware.")
     ] = None,
     retrain: Annotated[bool, typer.Option("--retrain", help="Do not use a stored generator.")] = False,
+    at_once: Annotated[
+        int | None, typer.Option(help="CT volumes in memory at once: 2, 4 or 8. Default: a whole batch.")
+    ] = None,
     wait: bool = True,
 ) -> None:
     """Start a cycle now, instead of waiting for the scheduler."""
     client, project = open_project(name)
     started = client.start_cycle(
-        project.id, batch_size=batch_size, recipe=recipe, network=network, preset=preset, retrain=retrain
+        project.id,
+        batch_size=batch_size,
+        recipe=recipe,
+        network=network,
+        preset=preset,
+        retrain=retrain,
+        at_once=at_once,
     )
     typer.echo(f"Cycle {started.id} is queued.")
     if not wait:

@@ -40,6 +40,10 @@ class NewCycle(Request):
     network: Literal["default", "vgg16", "resnet18", "densenet121"] = Field(
         "default", description="What `finetune` trains; `default` is the project's encoder."
     )
+    at_once: Literal[2, 4, 8] | None = Field(
+        None,
+        description="Volumes in memory at once, for a small GPU. The 3D ensemble then accumulates gradients.",
+    )
     retrain: bool = Field(
         False, description="Train a new generator even if the stored one is not due for it."
     )

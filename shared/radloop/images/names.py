@@ -1,5 +1,6 @@
 """Matching the names in a table to images, whatever their extensions and leading folders."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from enum import Enum
@@ -10,6 +11,7 @@ from radloop.schema import fold
 
 T = TypeVar("T", bound=Hashable)
 _MAX_FOLDERS = 5
+_MASK_SUFFIX = re.compile(r"[-_. ](lung[-_ ]?)?(masks?|seg)(?=\.\w+(\.gz)?$)", re.IGNORECASE)
 
 
 class Miss(Enum):
@@ -26,6 +28,10 @@ def name_forms(name: str) -> list[str]:
     extension = next((suffix for suffix in IMAGE_SUFFIXES if parts[-1].endswith(suffix)), "")
     suffixes = ["/".join(parts[start:]) for start in range(max(0, len(parts) - 1 - _MAX_FOLDERS), len(parts))]
     return list(dict.fromkeys(form for path in suffixes for form in (path, path.removesuffix(extension))))
+
+
+def image_name(mask_name: str) -> str:
+    return _MASK_SUFFIX.sub("", mask_name)
 
 
 def match_names(

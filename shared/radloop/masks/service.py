@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterable
 from uuid import UUID
 
@@ -9,7 +8,7 @@ from sqlalchemy.orm import Session
 from radloop.audit.log import record
 from radloop.backend import Backend
 from radloop.errors import NotFound
-from radloop.images.names import Miss
+from radloop.images.names import Miss, image_name
 from radloop.images.orm import Image
 from radloop.images.schemas import FileResult, ImageStatus, Verdict
 from radloop.images.sources import find_images
@@ -25,7 +24,6 @@ from radloop.users.orm import User
 from radloop.volumes.masks import found_mask, set_volume_mask
 from radloop.volumes.nifti import NIFTI
 
-_MASK_SUFFIX = re.compile(r"[-_. ](lung[-_ ]?)?(masks?|seg)(?=\.\w+(\.gz)?$)", re.IGNORECASE)
 _MOST_REGIONS = 8
 _ASPECT_TOLERANCE = 0.02
 
@@ -61,10 +59,6 @@ def load_mask(backend: Backend, image: Image) -> bytes:
     if image.media_type == NIFTI:
         return found_mask(backend, image)
     raise NotFound("This image has no lung mask.")
-
-
-def image_name(mask_name: str) -> str:
-    return _MASK_SUFFIX.sub("", mask_name)
 
 
 def _match(db: Session, backend: Backend, project: Project, names: Iterable[str]) -> dict[str, UUID | Miss]:

@@ -1,14 +1,18 @@
 from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 
 import numpy as np
 from safetensors.numpy import save
 
 from radloop.audit.log import record
 from radloop.backend import Backend
+from radloop.errors import Invalid
+from radloop.images.names import image_name
 from radloop.images.schemas import FileResult
 from radloop.images.uploads import Upload, unpack
 from radloop.imaging.decode import decode
 from radloop.imaging.errors import Unreadable
+from radloop.imaging.limits import MAX_FILE_BYTES
 from radloop.jobs.schemas import JobKind
 from radloop.jobs.waiting import ask_worker, temporary_object
 from radloop.models.service import serving_version
@@ -17,6 +21,7 @@ from radloop.projects.orm import Project
 from radloop.users.orm import User
 from radloop.volumes.assembly import one_volume
 from radloop.volumes.files import volumes_in
+from radloop.volumes.masks import read_volume_mask
 from radloop.volumes.preparation import prepare
 
 Files = Iterable[tuple[int, str, bytes]]
@@ -74,6 +79,33 @@ def _radiographs(backend: Backend, project: Project, files: Files) -> Inputs:
 
 
 def _volumes(backend: Backend, _: Project, files: Files) -> Inputs:
+    """A file that is named as the mask of another, or of a folder of slices, is used as its mask."""
+    held, size = [], 0
+    for file in files:  # a series is known to be whole only at the end
+        held.append(file)
+        if (size := size + len(file[2])) > 2 * MAX_FILE_BYTES:
+            raise Invalid("The request unpacks to more than 2 GiB. Send fewer volumes at a time.")
+    unused = {number for number, name, _ in held if image_name(name) != name}
+    # By the whole path, less its extension: every patient's folder may hold a `ct.nii.gz`.
+    masks = {_stem(image_name(file[1])): file for file in held if file[0] in unused}
     with one_volume():
-        for numbers, found, _patient in volumes_in(files, backend.keys):
-            yield numbers, found if isinstance(found, Unreadable) else prepare(found).to_bytes()
+        for numbers, found, _patient in volumes_in(
+            [file for file in held if file[0] not in unused], backend.keys
+        ):
+            if isinstance(found, Unreadable):
+                yield numbers, found
+                continue
+            path = PurePosixPath(next(name for number, name, _ in held if number == numbers[0]))
+            names = (_stem(str(path)), str(path.parent))
+            mask = next((masks[name] for name in names if name in masks), None)
+            numbers += [mask[0]] if mask else []
+            unused -= set(numbers)
+            try:
+                yield numbers, prepare(found, read_volume_mask(*mask[1:], found) if mask else None).to_bytes()
+            except Unreadable as error:
+                yield numbers, error
+    yield sorted(unused), Unreadable("It is named like a mask, and the request has no volume of that name.")
+
+
+def _stem(name: str) -> str:
+    return name.removesuffix(".gz").removesuffix(".nii")

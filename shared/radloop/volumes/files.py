@@ -3,19 +3,28 @@
 from collections.abc import Iterable, Iterator
 
 from radloop.imaging import formats
-from radloop.imaging.errors import Unreadable
+from radloop.imaging.errors import NotAnImage, Unreadable
 from radloop.keys import Keys
 from radloop.volumes.instances import Instance, decode_instance, same_grid
 from radloop.volumes.nifti import read_nifti
 from radloop.volumes.stacking import stack
-from radloop.volumes.volume import Volume
+from radloop.volumes.volume import Volume, has_few_values
 
 
 def decode_ct(name: str, data: bytes, keys: Keys) -> Volume | Instance:
     kind = formats.recognise(name, data)
     if kind is formats.Format.RASTER:
         raise Unreadable("It is a flat picture. A CT project takes DICOM series and NIfTI volumes.")
-    return read_nifti(data) if kind is formats.Format.NIFTI else decode_instance(data, keys)
+    if kind is formats.Format.DICOM:
+        return decode_instance(data, keys)
+    volume = read_nifti(data)
+    if (
+        not volume.hounsfield
+        and has_few_values(volume)
+        and ("mask" in name.lower() or volume.values.max() < 100)
+    ):
+        raise NotAnImage("It has only a few values, so it is a mask. Import masks with `radloop masks`.")
+    return volume
 
 
 def volumes_in(

@@ -29,7 +29,7 @@ def find_lungs(volume: Volume) -> Inside | None:
         parts, count = ndimage.label(ndimage.binary_opening(tissue))
         if count:
             body = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
-            enclosed[at] = ndimage.binary_fill_holes(body) & ~tissue
+            enclosed[at] = _pockets(body) & ~tissue
     parts, _ = ndimage.label(enclosed)
     sizes = np.append(0, np.bincount(parts.ravel())[1:]) * step.prod() / 1000
     if sizes.max() < _LEAST_ML:
@@ -38,6 +38,17 @@ def find_lungs(volume: Volume) -> Inside | None:
     near = ndimage.distance_transform_edt(~lungs, step) <= _CLOSING_MM
     closed = ndimage.distance_transform_edt(near, step) > _CLOSING_MM - _MARGIN_MM
     return np.asarray(ndimage.binary_fill_holes(closed | lungs), np.bool_)
+
+
+def _pockets(body: Inside) -> Inside:
+    """Its holes, and its deep bays: a tight field of view cuts a lung open. A fold of skin is shallow."""
+    hull = cv2.fillConvexPoly(
+        np.zeros(body.shape, np.uint8), cv2.convexHull(cv2.findNonZero(body.view(np.uint8))), (1,)
+    )
+    rim = hull > cv2.erode(hull, np.ones((3, 3), np.uint8), borderValue=(0,))
+    count, pockets = cv2.connectedComponents(np.asarray(hull > body, np.uint8), connectivity=4)
+    areas, mouths = (np.bincount(each.ravel(), minlength=count) for each in (pockets, pockets[rim]))
+    return np.isin(pockets, 1 + np.flatnonzero(areas[1:] >= mouths[1:] ** 2 / 2))
 
 
 def stretched(mask: Inside, shape: tuple[int, ...]) -> Inside:

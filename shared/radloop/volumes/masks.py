@@ -18,9 +18,7 @@ from radloop.volumes.assembly import one_volume
 from radloop.volumes.lungs import Inside, find_lungs, stretched
 from radloop.volumes.nifti import read_nifti, write_nifti
 from radloop.volumes.storage import save_volume
-from radloop.volumes.volume import Volume
-
-_MOST_REGIONS = 8
+from radloop.volumes.volume import Volume, has_few_values
 
 
 def read_volume_mask(name: str, data: bytes, volume: Volume) -> Inside:
@@ -34,7 +32,7 @@ def read_volume_mask(name: str, data: bytes, volume: Volume) -> Inside:
         raise Unreadable(
             "Only one of the mask and its volume states its orientation, so they cannot be aligned."
         )
-    if len({value for plane in mask.values for value in np.unique(plane)}) > _MOST_REGIONS:
+    if not has_few_values(mask):
         raise Unreadable("It has many shades of grey, so it looks like an image and not a mask.")
     if not (inside := mask.values > 0).any():
         raise Unreadable("The mask is empty.")

@@ -74,3 +74,13 @@ def check_volume_size(slices: int, rows: int, columns: int) -> None:
 
 def to_voxels(values: NDArray[np.generic], slope: float, intercept: float) -> Voxels:
     return np.rint(values.astype(np.float32) * slope + intercept).clip(-(2**15), 2**15 - 1).astype(np.int16)
+
+
+def has_few_values(volume: Volume) -> bool:
+    """As a mask has, even with a number for each lobe."""
+    seen: set[int] = set()
+    for plane in volume.values:
+        seen.update(np.unique(plane).tolist())
+        if len(seen) > 8:
+            return False
+    return True

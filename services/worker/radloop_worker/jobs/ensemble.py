@@ -1,6 +1,6 @@
 """The `finetune` cycle of a CT project: train the 3D ensemble, and hand it to the next `rank` cycle."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from uuid import UUID
 
 import numpy as np
@@ -36,7 +36,8 @@ def run_ensemble(attempt: Attempt) -> None:
         raise Conflict("The 3D ensemble needs labelled training volumes, and there are none yet.")
     with checkpoint(attempt, project, pack_labels(snapshot.training)) as saved:
         image_ids = unpack_ids(saved.data["ids"])
-        training = _train(attempt, project, PRESETS[preset], image_ids, saved)
+        size = replace(PRESETS[preset], at_once=attempt.job.params["at_once"] or PRESETS[preset].at_once)
+        training = _train(attempt, project, size, image_ids, saved)
         attempt.report(_TRAINING_SHARE, "Comparing it with the slice model")
         trained_on = LabelledImages(
             image_ids,

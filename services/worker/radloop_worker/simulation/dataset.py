@@ -11,7 +11,7 @@ import pydicom
 from numpy.typing import NDArray
 
 from radloop.errors import Invalid
-from radloop.images.names import Miss, match_names, name_forms
+from radloop.images.names import Miss, image_name, match_names, name_forms
 from radloop.imaging import formats
 from radloop.imaging.decode import damage_as_unreadable, decode
 from radloop.imaging.dicom import frame_count
@@ -21,7 +21,7 @@ from radloop.keys import Keys
 from radloop.labels.inference import infer_findings
 from radloop.labels.schemas import CODES
 from radloop.labels.table import Row, read_table
-from radloop.masks.service import binary_mask, image_name
+from radloop.masks.service import binary_mask
 from radloop.schema import fold
 from radloop.volumes.files import volumes_in
 from radloop.volumes.masks import read_volume_mask

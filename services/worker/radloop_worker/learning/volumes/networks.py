@@ -26,49 +26,53 @@ class Layout:
     outputs: int
     dropout: float
     as_published: bool
+    # BatchNorm learns faster, but only GroupNorm treats each volume alone, so that gradients accumulate exactly.
+    group_norm: bool
 
     @classmethod
     def of(cls, preset: Preset, field: int, outputs: int) -> "Layout":
         scale = min(field / preset.sides[0], 1)
         sides = tuple(round(side * scale) for side in preset.sides)
-        return cls(field, sides, preset.width, outputs, preset.dropout, preset.as_published)
+        group_norm = preset.at_once < preset.batch and not preset.as_published
+        return cls(field, sides, preset.width, outputs, preset.dropout, preset.as_published, group_norm)
 
 
 class Network(nn.Module):
-    """GroupNorm treats each volume alone, so that gradients accumulate exactly. BatchNorm's do not."""
+    """Unless as published, the dense layers see every block's mean and maximum: how much there is, and how dense."""
 
     def __init__(self, layout: Layout, side: int) -> None:
         super().__init__()
         self.side, self.published = side, layout.as_published
-        widths = [1, *(layout.width * min(2**block, 8) for block in range(_BLOCKS))]
-        layers: list[nn.Module] = []
-        for before, after in itertools.pairwise(widths):
-            convolution = nn.Conv3d(before, after, 3, padding=1)
-            nn.init.kaiming_normal_(convolution.weight)
-            pool = nn.MaxPool3d(2, ceil_mode=True)
-            # Pooling first leaves an eighth of the work for the rest.
-            order = (
-                (nn.ReLU(), nn.BatchNorm3d(after), pool)
-                if self.published
-                else (pool, nn.ReLU(), nn.GroupNorm(max(after // 16, 1), after))
-            )
-            layers += [convolution, *order, nn.Dropout3d(layout.dropout)]
-        self.blocks = nn.Sequential(*layers)
-        features = widths[-1] * (math.ceil(side / 2**_BLOCKS) ** 3 if self.published else 1)
-        norm = nn.BatchNorm1d if self.published else nn.LayerNorm
+        widths = [layout.width * min(2**block, 8) for block in range(_BLOCKS)]
+        self.blocks = nn.ModuleList(_block(layout, *each) for each in itertools.pairwise([1, *widths]))
+        features = widths[-1] * math.ceil(side / 2**_BLOCKS) ** 3 if self.published else 2 * sum(widths)
+        norm = nn.LayerNorm if layout.group_norm else nn.BatchNorm1d
         dense = [
             each
             for before in (features, _DENSE)
-            for each in (nn.Linear(before, _DENSE), nn.ReLU(), norm(_DENSE), nn.Dropout(layout.dropout))
+            for each in (nn.Linear(before, _DENSE), nn.ReLU(), norm(_DENSE), nn.Dropout(2 * layout.dropout))
         ]
-        self.dense = nn.Sequential(*dense, nn.Linear(_DENSE, layout.outputs))
+        self.dense = nn.Sequential(norm(features), *dense, nn.Linear(_DENSE, layout.outputs))
 
     def forward(self, cubes: Tensor) -> Tensor:
         if cubes.shape[-1] != self.side:
             cubes = functional.interpolate(cubes, (self.side,) * 3, mode="trilinear")
-        features = self.blocks(cubes).flatten(2)
-        logits: Tensor = self.dense(features.flatten(1) if self.published else features.amax(2)).float()
+        pooled = []
+        for block in self.blocks:
+            cubes = block(cubes)
+            pooled += [cubes.float().mean((2, 3, 4)), cubes.amax((2, 3, 4)).float()]
+        # In full precision: a small lesion moves a mean by less than bfloat16 can tell.
+        with torch.autocast(cubes.device.type, enabled=False):
+            logits: Tensor = self.dense(cubes.flatten(1).float() if self.published else torch.cat(pooled, 1))
         return logits
+
+
+def _block(layout: Layout, before: int, after: int) -> nn.Module:
+    norm = nn.GroupNorm(max(after // 16, 1), after) if layout.group_norm else nn.BatchNorm3d(after)
+    pool = nn.MaxPool3d(2, ceil_mode=True)
+    # Pooling first leaves an eighth of the work for the rest.
+    order = (nn.ReLU(), norm, pool) if layout.as_published else (pool, nn.ReLU(), norm)
+    return nn.Sequential(nn.Conv3d(before, after, 3, padding=1), *order, nn.Dropout3d(layout.dropout))
 
 
 class Ensemble(nn.Module):
