@@ -70,7 +70,8 @@ def test_every_form_and_orientation_gives_the_same_volume():
         orientation=(1, 0, 0, 0, 0, -1),
         spacing=(GAP, 0.5),
     )
-    forms = [classic(values), coronal, [enhanced(values)], [write_nifti(read(nifti(values)))]]
+    nameless = classic(values, PatientID="", StudyInstanceUID="")
+    forms = [classic(values), nameless, coronal, [enhanced(values)], [write_nifti(read(nifti(values)))]]
     for order, signs in itertools.product(
         itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)
     ):

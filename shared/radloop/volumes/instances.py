@@ -58,10 +58,10 @@ def decode_instance(data: bytes, keys: Keys) -> Instance:
         values = np.concatenate([first, *(plane for plane, _ in frames)])
         place = repr((np.round(positions, 2).tolist(), _rescale(dataset, 0))).encode()
         digest = keys.digest("slice", pixel_digest(values, inverted=False).hex(), place.hex())
-        # A series without UIDs would fall apart into single slices, each named after its own pixels.
-        if count == 1 and not dataset.get("SeriesInstanceUID"):
+        if not (series := str(dataset.get("SeriesInstanceUID") or "")) and count == 1:
             raise Unreadable("It has no Series Instance UID, so its volume cannot be told.")
-        header, source = clean_header(dataset, keys, digest)
+        # Whatever other ids it lacks must come out the same for every slice of the series.
+        header, source = clean_header(dataset, keys, keys.digest("series", series) if series else digest)
         set_pixels(header, values, photometric)
         header.Rows = len(first)
         return Instance(header, digest, grids[0], source)

@@ -13,7 +13,7 @@ from radloop_worker.learning.device import autocast
 from radloop_worker.learning.volumes.framing import Voxels
 from radloop_worker.learning.volumes.presets import Preset
 
-_BLOCKS, _DENSE = 5, 64
+_BLOCKS, _DENSE, _WINDOWS = 5, 64, 16
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,16 @@ class Layout:
 
 
 class Network(nn.Module):
-    """Unless as published, the dense layers see every block's mean and maximum: how much there is, and how dense."""
+    """Unless as published, the dense layers see every block's mean and maximum, and the input's own densities."""
 
     def __init__(self, layout: Layout, side: int) -> None:
         super().__init__()
         self.side, self.published = side, layout.as_published
         widths = [layout.width * min(2**block, 8) for block in range(_BLOCKS)]
         self.blocks = nn.ModuleList(_block(layout, *each) for each in itertools.pairwise([1, *widths]))
-        features = widths[-1] * math.ceil(side / 2**_BLOCKS) ** 3 if self.published else 2 * sum(widths)
+        features = (
+            widths[-1] * math.ceil(side / 2**_BLOCKS) ** 3 if self.published else _WINDOWS + 2 * sum(widths)
+        )
         norm = nn.LayerNorm if layout.group_norm else nn.BatchNorm1d
         dense = [
             each
@@ -55,9 +57,11 @@ class Network(nn.Module):
         self.dense = nn.Sequential(norm(features), *dense, nn.Linear(_DENSE, layout.outputs))
 
     def forward(self, cubes: Tensor) -> Tensor:
+        # How much lies above each density. Beside the edges, convolutions hardly notice calcium from soft tissue.
+        windows = ((cubes * _WINDOWS - low).clamp(0, 1).sum((2, 3, 4)) for low in range(_WINDOWS))
+        pooled = [] if self.published else [each.log1p() for each in windows]
         if cubes.shape[-1] != self.side:
             cubes = functional.interpolate(cubes, (self.side,) * 3, mode="trilinear")
-        pooled = []
         for block in self.blocks:
             cubes = block(cubes)
             pooled += [cubes.float().mean((2, 3, 4)), cubes.amax((2, 3, 4)).float()]
