@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from uuid import uuid4
+from uuid import UUID
 
 import pytest
 from sqlalchemy import delete, select, update
@@ -230,7 +230,7 @@ def test_the_database_refuses_to_change_history(site, table):
         ("POST", "/users/nobody/tokens", None, 404, "no user"),
         ("POST", "/users/a%00/tokens", None, 422, "control"),
         ("GET", f"/projects/{10**30}", None, 422, "project_id"),
-        ("GET", f"/images/{uuid4()}/file", None, 404, "no image"),
+        ("GET", f"/images/{UUID(int=1)}/file", None, 404, "no image"),
     ],
 )
 def test_bad_requests_are_told_the_cause(site, method, path, body, status, cause):
