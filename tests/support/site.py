@@ -91,7 +91,8 @@ def drain(reader, project, answer=lambda task: ABSENT, limit=None):
 
 class Site(Tenant):
     def __init__(self, **settings):
-        self.backend = Backend(Settings(port=free_port(), **settings))
+        # A cycle embeds everything, however busy the machine is.
+        self.backend = Backend(Settings(port=free_port(), embed_seconds_per_cycle=300, **settings))
         prepare(self.backend, create_key=True)
         with self.backend.database.write() as db:
             token = issue_api_token(db, ensure_admin(db), None, by=None).token
