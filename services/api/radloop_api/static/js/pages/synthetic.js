@@ -51,7 +51,7 @@ const refreshCycle = keepFresh(
   async () => (await api("GET", `${project}/cycles?recipe=cagan&recipe=projected-gan&limit=1`))[0] ?? null,
   (cycle) => {
     const cancel = cycle && !cycle.finished_at && action("Cancel", () => api("POST", `/cycles/${cycle.id}/cancel`).then(refreshCycle));
-    byId("running").replaceChildren(html("span", { class: "row" }, cycle && `Last cycle: ${cycle.state}.`, cycle && outcome(cycle), cancel));
+    byId("running").replaceChildren(html("span", { class: "row" }, cycle && `Last cycle: ${cycle.state}. `, cycle && outcome(cycle), cancel));
   },
   1000,
 );
