@@ -1,5 +1,6 @@
 """The REST API as methods, with the server's own reply types. `request` reaches any route."""
 
+import ssl
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from uuid import UUID
 import httpx
 from pydantic import TypeAdapter
 
-from radloop.audit.schemas import AuditEventOut
+from radloop.audit.schemas import AuditCheck, AuditEventOut
 from radloop.boxes.schemas import BoxesResult, Rectangle
 from radloop.cycles.schemas import CycleOut
 from radloop.dicomweb.schemas import PullResult
@@ -20,6 +21,7 @@ from radloop.images.schemas import FileResult, ImageOut, ImagePage, ReviewResult
 from radloop.jobs.schemas import ACTIVE
 from radloop.labels.schemas import Case, Disputes, Doubt, ReadOut, TableResult
 from radloop.models.schemas import CurvePoint, FinalReport, ModelOut, VersionComparison
+from radloop.patients.schemas import Erasure
 from radloop.predictions.schemas import Prediction, Predictions
 from radloop.projects.schemas import FindingOut, ProjectOut, ProjectStatus
 from radloop.queue.schemas import TaskOut
@@ -30,6 +32,7 @@ from radloop.users.schemas import IssuedToken, SignInLink, TokenOut, UserOut
 from radloop_client.local import find_server
 
 T = TypeVar("T")
+_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and takes no time to load
 File = Path | tuple[str, bytes]  # a path, or a name and its content
 
 
@@ -55,6 +58,9 @@ class Client:
         self.http = httpx.Client(
             base_url=f"{self.url}/api/v1",
             headers={"Authorization": f"Bearer {token.strip()}"},
+            verify=ssl.create_default_context()
+            if url.startswith("https://")
+            else _NO_TLS,  # the system's authorities
             timeout=httpx.Timeout(1800, connect=5),
             # A proxy from the environment must not be handed images that are meant for this machine.
             trust_env=urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"),
@@ -74,8 +80,10 @@ class Client:
     def users(self) -> list[UserOut]:
         return self._call(list[UserOut], "GET", "/users")
 
-    def create_user(self, name: str, role: str, *, can_reidentify: bool = False) -> UserOut:
-        body = {"name": name, "role": role, "can_reidentify": can_reidentify}
+    def create_user(
+        self, name: str, role: str, *, can_reidentify: bool = False, sso: bool = False
+    ) -> UserOut:
+        body = {"name": name, "role": role, "can_reidentify": can_reidentify, "sso": sso}
         return self._call(UserOut, "POST", "/users", json=body, repeatable=False)
 
     def change_user(self, name: str, **changes: str | bool | None) -> UserOut:
@@ -84,9 +92,13 @@ class Client:
     def create_link(self, name: str) -> SignInLink:
         return self._call(SignInLink, "POST", f"{_user(name)}/links")
 
-    def create_token(self, name: str, label: str | None = None) -> IssuedToken:
+    def create_token(self, name: str, label: str | None = None, days: int | None = None) -> IssuedToken:
         return self._call(
-            IssuedToken, "POST", f"{_user(name)}/tokens", json={"label": label}, repeatable=False
+            IssuedToken,
+            "POST",
+            f"{_user(name)}/tokens",
+            json={"label": label, "days": days},
+            repeatable=False,
         )
 
     def tokens(self, name: str) -> list[TokenOut]:
@@ -97,6 +109,13 @@ class Client:
 
     def audit_events(self, **filters: str | int) -> list[AuditEventOut]:
         return self._call(list[AuditEventOut], "GET", "/audit", params=filters)
+
+    def check_audit_log(self) -> AuditCheck:
+        return self._call(AuditCheck, "GET", "/audit/check")
+
+    def erase_patient(self, **who: str | bool | None) -> Erasure:
+        """`who` is `patient_id` with any `issuer`, or `image_id`; and `dry_run`."""
+        return self._call(Erasure, "POST", "/patients/erase", json=who, repeatable=False)
 
     # Projects
 

@@ -28,7 +28,7 @@ def find_server() -> tuple[str, str]:
     url, token = os.environ.get("RADLOOP_URL", "").rstrip("/"), os.environ.get("RADLOOP_TOKEN", "").strip()
     if url and token:
         return url, token
-    data_dir = _local_data_dir()
+    data_dir = local_data_dir()
     local_url = (data_dir / _URL_FILE).read_text() if (data_dir / _URL_FILE).exists() else None
     if url and url != local_url:  # the local token is for the local server alone
         raise Unavailable("RADLOOP_URL is set, so RADLOOP_TOKEN must be too.")
@@ -39,7 +39,7 @@ def find_server() -> tuple[str, str]:
     return local_url, token or (data_dir / TOKEN_FILE).read_text().strip()
 
 
-def _local_data_dir() -> Path:
+def local_data_dir() -> Path:
     if named := os.environ.get("RADLOOP_DATA_DIR"):
         return Path(named)
     last_started = Path(os.fsdecode(_pointer().read_bytes())) if _pointer().exists() else None

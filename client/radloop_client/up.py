@@ -19,6 +19,7 @@ from radloop.instance.setup import prepare
 from radloop.process import SUPERVISED
 from radloop.settings import Settings
 from radloop.users.first_admin import ensure_admin
+from radloop.users.schemas import NewToken
 from radloop.users.tokens import issue_api_token, issue_link
 from radloop_client import local
 from radloop_client.client import Client
@@ -31,7 +32,7 @@ def run_up(data_dir: Path | None, port: int | None, *, demo: bool) -> None:
     settings = settings.model_copy(
         update={"data_dir": data_dir, "port": port or settings.port, "host": "127.0.0.1"}
     )
-    url = f"http://{settings.host}:{settings.port}"
+    url = settings.base_url if settings.tls_certificate else settings.local_url  # the name on the certificate
     os.umask(0o077)  # for the services too: nothing in the data folder is for other users
     data_dir.mkdir(parents=True, exist_ok=True)
     stop = threading.Event()
@@ -42,13 +43,14 @@ def run_up(data_dir: Path | None, port: int | None, *, demo: bool) -> None:
         _check_port(settings)
         link = _prepare(Backend(settings))
         environment = {"RADLOOP_DATA_DIR": str(data_dir), "RADLOOP_HOST": settings.host, SUPERVISED: "1"}
+        environment["RADLOOP_LOG_FORMAT"] = os.environ.get("RADLOOP_LOG_FORMAT") or "text"
         with Supervisor(environment | {"RADLOOP_PORT": str(settings.port)}) as supervisor:
             local.announce(data_dir, url)
             try:
                 ready = False
                 while not stop.is_set():
                     supervisor.restart_dead()
-                    if not ready and (ready := _is_ready(url)):
+                    if not ready and (ready := _is_ready(settings.local_url)):
                         _greet(url, data_dir, link)
                         if demo:
                             threading.Thread(target=_demo, args=(url, data_dir), daemon=True).start()
@@ -82,7 +84,9 @@ def _prepare(backend: Backend) -> str | None:
     with backend.database.write() as db:
         admin = ensure_admin(db)
         if not token_file.exists():
-            write_durably(token_file, issue_api_token(db, admin, local.TOKEN_FILE, by=None).token.encode())
+            # It does not expire: it lies beside the secret key, which could make another.
+            issued = issue_api_token(db, admin, NewToken(label=local.TOKEN_FILE), None, by=None)
+            write_durably(token_file, issued.token.encode())
         link = None if admin.has_password else issue_link(db, admin, backend.settings.base_url, by=None).url
     backend.database.engine.dispose()
     return link
@@ -90,9 +94,7 @@ def _prepare(backend: Backend) -> str | None:
 
 def _is_ready(url: str) -> bool:
     try:
-        return httpx.get(
-            f"{url}/health", trust_env=False, verify=False
-        ).is_success  # plain HTTP: skip loading CAs
+        return httpx.get(f"{url}/health", trust_env=False, verify=False).is_success  # nothing secret is sent
     except httpx.TransportError:
         return False
 

@@ -2,9 +2,10 @@
 
 from functools import cached_property
 
+from radloop.audit.seals import append_pending
 from radloop.database.engine import Database
 from radloop.jobs.broker import Broker
-from radloop.keys import Keys
+from radloop.keys import Keys, load_secret
 from radloop.objects.store import ObjectStore, open_store
 from radloop.settings import Settings
 
@@ -14,7 +15,7 @@ class Backend:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.database = Database(settings)
+        self.database = Database(settings, before_commit=lambda db: append_pending(db, lambda: self.keys))
 
     @cached_property
     def objects(self) -> ObjectStore:
@@ -26,4 +27,4 @@ class Backend:
 
     @cached_property
     def keys(self) -> Keys:
-        return Keys.load(self.settings)
+        return Keys(load_secret(self.settings))

@@ -25,9 +25,21 @@ class Invalid(RadloopError):
     status = 422
 
 
+class TooManyAttempts(RadloopError):
+    status = 429
+
+    def __init__(self, seconds: int) -> None:
+        super().__init__(f"There were too many wrong passwords. Try again in {-(-seconds // 60)} min.")
+        self.seconds = seconds
+
+
 class BadGateway(RadloopError):
     status = 502
 
 
 class Unavailable(RadloopError):
     status = 503
+
+
+class StoreAway(Unavailable):
+    """The object store is down or full."""

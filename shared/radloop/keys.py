@@ -14,19 +14,23 @@ KEY_FILE = "secret.key"
 _NONCE_BYTES = 12
 
 
+def load_secret(settings: Settings) -> str:
+    if settings.secret_key:
+        return settings.secret_key.get_secret_value()
+    path = settings.data_dir / KEY_FILE
+    if not path.exists():
+        raise Unavailable(f"There is no secret key. Set RADLOOP_SECRET_KEY, or put back {path}.")
+    return path.read_text().strip()
+
+
 class Keys:
     def __init__(self, secret: str) -> None:
         self._hash_key = hmac.digest(secret.encode(), b"pseudonyms", "sha256")
         self._cipher = AESGCM(hmac.digest(secret.encode(), b"source links", "sha256"))
 
-    @classmethod
-    def load(cls, settings: Settings) -> "Keys":
-        if settings.secret_key:
-            return cls(settings.secret_key.get_secret_value())
-        path = settings.data_dir / KEY_FILE
-        if not path.exists():
-            raise Unavailable(f"There is no secret key. Set RADLOOP_SECRET_KEY, or put back {path}.")
-        return cls(path.read_text().strip())
+    @property
+    def fingerprint(self) -> bytes:
+        return self.digest("fingerprint")
 
     def digest(self, *parts: str) -> bytes:
         """A 16-byte keyed hash. The first part names the purpose, so that hashes never cross uses."""

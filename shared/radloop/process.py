@@ -7,24 +7,25 @@ import sys
 import threading
 
 from radloop.backend import Backend
+from radloop.logs import Formatter
 from radloop.settings import Settings
 
 SUPERVISED = "RADLOOP_SUPERVISED"
 
 
 def start_service(name: str) -> Backend:
-    logging.basicConfig(level=logging.WARNING, format=f"%(asctime)s {name} %(levelname)s %(message)s")
+    settings, handler = Settings(), logging.StreamHandler()
+    as_json = settings.log_format == "json"
+    handler.setFormatter(Formatter(name, as_json=as_json, sees_identifiers=name == "api"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)
     for package in ("radloop", f"radloop_{name}"):
         logging.getLogger(package).setLevel(logging.INFO)
+    if not as_json:  # a person is watching, and does not want a line for each request
+        logging.getLogger("radloop_api.monitoring").setLevel(logging.WARNING)
     if os.environ.get(SUPERVISED):
         threading.Thread(target=_die_with_parent, daemon=True).start()
-    return Backend(Settings())
-
-
-def show_alive(settings: Settings) -> None:
-    """For the health check of a container that has no port: the file's age says when it last worked."""
-    if settings.alive_file:
-        settings.alive_file.touch()
+    return Backend(settings)
 
 
 def _die_with_parent() -> None:

@@ -16,9 +16,10 @@ from radloop_client import Client
 from tests.support.site import ABSENT, drain, refused, unique
 
 PAGE = {"X-Radloop-Page": "1"}
-PUBLIC = {"GET /health", "POST /api/v1/session", "POST /api/v1/session/link"}
+PUBLIC = {"GET /health", "GET /health/live", "POST /api/v1/session", "POST /api/v1/session/link"}
 FOR_READERS = {
     "DELETE /api/v1/session",
+    "GET /metrics",
     "GET /api/v1/me",
     "PUT /api/v1/me/password",
     "GET /api/v1/projects",
@@ -37,6 +38,20 @@ FOR_READERS = {
     "POST /api/v1/tasks/{task_id}/skip",
     "GET /api/v1/images/{image_id}/rendered",
     "GET /api/v1/images/{image_id}/file",
+}
+FOR_ADMINS = {
+    *("POST /api/v1/users", "PATCH /api/v1/users/{name}", "POST /api/v1/users/{name}/links"),
+    *(
+        "GET /api/v1/users/{name}/tokens",
+        "POST /api/v1/users/{name}/tokens",
+        "DELETE /api/v1/users/{name}/tokens/{token_id}",
+    ),
+    *(
+        "GET /api/v1/audit",
+        "GET /api/v1/audit/export",
+        "GET /api/v1/audit/check",
+        "POST /api/v1/patients/erase",
+    ),
 }
 BODIES = {
     "flag": {"comment": "urgent"},
@@ -105,6 +120,20 @@ def test_readers_reach_only_what_reading_needs(site, world):
     reached = {route for route in routes(site) if call(reader.http, site, route, ids).status_code != 403}
     viewer = {route for route in routes(site) if route.startswith("GET") and "/dicomweb/" in route}
     assert reached - PUBLIC == FOR_READERS | viewer
+
+
+@pytest.mark.parametrize(
+    ("role", "barred"), [("engineer", FOR_ADMINS), ("admin", set())], ids=["engineer", "admin"]
+)
+def test_members_with_a_higher_role_reach_the_rest(site, role, barred):
+    project = site.project()
+    site.add_images(project, 2)
+    user = site.user(role, project, can_reidentify=True)
+    task, other = user.next_task(project), site.user().me().name
+    ids = {"project_id": project, "image_id": task.image_id, "task_id": task.task_id, "name": other}
+    ids["cycle_id"] = user.start_cycle(project).id
+    statuses = {route: call(user.http, site, route, ids).status_code for route in routes(site)}
+    assert {route for route, status in statuses.items() if status in (401, 403, 500)} == barred
 
 
 def test_a_removed_member_loses_access_at_once(site):

@@ -10,9 +10,9 @@ from radloop.backend import Backend
 from radloop.cycles.triggers import due, start_due_cycles
 from radloop.database.base import utcnow
 from radloop.jobs.attempt import Attempt, Superseded
-from radloop.jobs.lifecycle import MAX_ATTEMPTS, recover
+from radloop.jobs.lifecycle import MOST_DEATHS, recover
 from radloop.jobs.orm import Job
-from radloop.jobs.waiting import sweep
+from radloop.jobs.waiting import clear_abandoned
 from radloop.projects.orm import Project
 from tests.support.site import drain, refused
 
@@ -85,7 +85,7 @@ def test_a_cycle_cancelled_while_it_fits_publishes_nothing(site, monkeypatch):
 
 def test_a_job_that_keeps_killing_its_worker_fails(site):
     cycle = site.admin.start_cycle(site.project())
-    for _ in range(MAX_ATTEMPTS):
+    for _ in range(MOST_DEATHS):
         assert claim(site, cycle.id)
         fall_silent(site, cycle.id)
     assert "worker died 3 times" in site.admin.cycle(cycle.id).error
@@ -149,8 +149,8 @@ def test_many_schedulers_start_one_cycle(site):
 
 def test_what_a_dead_api_left_of_a_prediction_is_swept(site, monkeypatch):
     site.backend.objects.put("temporary/left", b"previews")
-    sweep(site.backend)
+    clear_abandoned(site.backend)
     assert site.objects("temporary") == {"temporary/left"}
     monkeypatch.setattr("radloop.jobs.waiting.utcnow", lambda: utcnow() + timedelta(hours=1))
-    sweep(site.backend)
+    clear_abandoned(site.backend)
     assert site.objects("temporary") == set()

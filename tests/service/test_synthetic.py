@@ -248,7 +248,7 @@ def test_training_goes_on_from_its_checkpoint_and_says_how_long_is_left(embedded
         [],
         CaganTraining._adversarial_step,
     )
-    monkeypatch.setattr(long_runs, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(site.backend.settings, "checkpoint_seconds", 0)
     monkeypatch.setattr(long_runs, "_SECONDS_BETWEEN_REPORTS", 0)
 
     def step(self, number, rng):

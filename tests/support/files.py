@@ -100,3 +100,14 @@ def zip_file(members):
         for name, data in members.items():
             archive.writestr(name, data)
     return file.getvalue()
+
+
+def tiny_encoder(folder):
+    """A `local:` encoder that is quick to run and to save. Its weights are random, so it is for plumbing alone."""
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    folder.mkdir(parents=True)
+    timm.models.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
+    return folder

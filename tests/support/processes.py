@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -24,6 +25,11 @@ def environment(folder, **settings):
     return os.environ | variables | {"XDG_STATE_HOME": str(folder / "state")}
 
 
+def radloop(variables, *arguments, **options):
+    options = {"env": variables, "capture_output": True, "text": True} | options
+    return subprocess.run([BIN / "radloop", *map(str, arguments)], **options)
+
+
 class Up(Tenant):
     """`radloop up`, in a path with spaces."""
 
@@ -33,7 +39,10 @@ class Up(Tenant):
         self._stack = stack
         self._command = [BIN / "radloop", "up", "--data-dir", self.data_dir, "--port", self.port, *arguments]
         self.start()
-        super().__init__(f"http://127.0.0.1:{self.port}", (self.data_dir / "admin.token").read_text())
+        super().__init__(*((self.data_dir / name).read_text() for name in ("url", "admin.token")))
+
+    def radloop(self, *arguments, **options):
+        return radloop(self.environment, *arguments, **options)
 
     def start(self):
         log = self._stack.enter_context(self.log.open("w"))
@@ -57,24 +66,36 @@ class Up(Tenant):
 class Production(Tenant):
     """The commands of docker-compose.yml, each in a folder of its own and with only the settings it has there."""
 
-    def __init__(self, stack: ExitStack, folder, stores, **settings):
+    def __init__(self, stack: ExitStack, folder, stores, workers=None, **settings):
+        self._workers = workers or {"worker": []}
         self._stack, self._folder, self._processes = stack, folder, {}
         self._settings = stores | settings | {"port": free_port()}
         self.log = folder / "services.log"
         self._log = stack.enter_context(self.log.open("w"))
         assert self._start("migrations").wait() == 0, self.log.read_text()
-        for service in ("api", "worker", "scheduler"):
+        for service in ("api", *self._workers, "scheduler"):
             self._start(service)
-        command = [BIN / "radloop", "admin-link", "--token"]
-        token = subprocess.check_output(command, env=self._environment("api"), text=True).strip()
+        token = self.radloop("admin-link", "--token").stdout.strip()
         url = f"http://127.0.0.1:{self._settings['port']}"
         wait_for_http(f"{url}/health")
         super().__init__(url, token)
         self.environment = environment(folder, url=url, token=token)
 
-    def kill(self, service):
+    def radloop(self, *arguments, **options):
+        """As `docker compose exec api radloop` would."""
+        return radloop(self._environment("api"), *arguments, **options)
+
+    def ended(self):
+        return [
+            name
+            for name, process in self._processes.items()
+            if name != "migrations" and process.poll() is not None
+        ]
+
+    def kill(self, service, seconds=0):
         self._processes[service].kill()
         self._processes[service].wait()
+        time.sleep(seconds)
         self._start(service)
 
     def _environment(self, service):
@@ -82,12 +103,20 @@ class Production(Tenant):
             "data_dir": self._folder / service,
             "alive_file": self._folder / f"{service}.alive",
         }
-        if "RADLOOP_SECRET_KEY" not in COMPOSE[service]["environment"]:
+        if (
+            "RADLOOP_SECRET_KEY"
+            not in COMPOSE["worker" if service in self._workers else service]["environment"]
+        ):
             del settings["secret_key"]
-        return environment(self._folder, **settings)
+        settings["data_dir"].mkdir(exist_ok=True)
+        return environment(settings["data_dir"], **settings) | {"TMPDIR": str(settings["data_dir"])}
 
     def _start(self, service):
-        program, *arguments = COMPOSE[service]["command"]
-        started = running([BIN / program, *arguments], env=self._environment(service), stderr=self._log)
+        program, *arguments = COMPOSE["worker" if service in self._workers else service]["command"]
+        command, variables = (
+            [BIN / program, *arguments, *self._workers.get(service, [])],
+            self._environment(service),
+        )
+        started = running(command, env=variables, cwd=variables["TMPDIR"], stderr=self._log)
         self._processes[service] = self._stack.enter_context(started)
         return self._processes[service]

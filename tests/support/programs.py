@@ -11,6 +11,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import httpx
+import psutil
 import psycopg2
 import pytest
 
@@ -76,7 +77,7 @@ def running(command, stop_with=15, **options):
 class Servers:
     """Postgres, Redis and MinIO. Each call of `settings` gets its own database, queue and bucket."""
 
-    def __init__(self, stack: ExitStack):
+    def __init__(self, stack: ExitStack, small_disk=False):
         initdb, redis, minio = Path(need("initdb")).resolve(), need("redis-server"), need("minio")
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.postgres, self.redis, self.s3 = free_port(), free_port(), free_port()
@@ -87,25 +88,59 @@ class Servers:
             shutil.chown(folder, "nobody")
         environment = {"MINIO_ROOT_USER": "radloop", "MINIO_ROOT_PASSWORD": self._secret, "HOME": str(folder)}
         environment |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}
-        command = [minio, "server", folder / "s3", "--address", f"127.0.0.1:{self.s3}"]
-        stack.enter_context(running(command, env=environment, **quiet))
-        command = [redis, "--port", self.redis, "--bind", "127.0.0.1", "--save", "", "--databases", 100]
-        stack.enter_context(running(command, **quiet))
+        self._stack, self._processes, self._disk = stack, {}, folder / "s3"
+        inside = self._mount_small_disk() if small_disk else []
+        postgres = [initdb.with_name("postgres"), "-D", folder / "pg", "-h", "127.0.0.1", "-p", self.postgres]
+        self._commands = {
+            "minio": (
+                [*inside, minio, "server", folder / "s3", "--address", f"127.0.0.1:{self.s3}"],
+                quiet | {"env": environment},
+            ),
+            "redis": (
+                [redis, "--port", self.redis, "--bind", "127.0.0.1", "--save", "", "--databases", 100],
+                quiet,
+            ),
+            "postgres": ([*postgres, "-k", "", "-N", 300], unprivileged | {"stop_with": 2}),
+        }
         command = [initdb, "-D", folder / "pg", "-U", "radloop", "-A", "trust", "-E", "UTF8", "--no-sync"]
         subprocess.run(command, check=True, **unprivileged)
-        command = [
-            initdb.with_name("postgres"),
-            "-D",
-            folder / "pg",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            self.postgres,
-            "-k",
-            "",
-        ]
-        stack.enter_context(running(command, stop_with=2, **unprivileged))
+        for name in self._commands:
+            self._start(name)
         wait_for_http(f"http://127.0.0.1:{self.s3}/minio/health/ready")
+
+    def kill(self, name, seconds):
+        """With all its children, as when its machine dies. Redis comes back empty."""
+        process = self._processes[name]
+        psutil.Process(process.pid).suspend()  # so that it starts no more of them
+        children = psutil.Process(process.pid).children(recursive=True)
+        for each in (*children, process):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        process.wait()
+        time.sleep(seconds)
+        self._start(name)
+
+    @contextmanager
+    def full_disk(self):
+        filler = self._disk / "filler"
+        with filler.open("wb", buffering=0) as file, suppress(OSError):
+            while True:
+                file.write(bytes(2**22))
+        yield
+        filler.unlink()
+
+    def _start(self, name):
+        command, options = self._commands[name]
+        self._processes[name] = self._stack.enter_context(running(command, **options))
+
+    def _mount_small_disk(self):
+        """In a mount namespace of its own. Returns the start of a command that enters it."""
+        self._disk.mkdir()
+        script = 'mount -t tmpfs -o size=2g disk "$0" && exec sleep infinity'
+        holder = self._stack.enter_context(running([need("unshare"), "-rm", "sh", "-c", script, self._disk]))
+        eventually(lambda: psutil.Process(holder.pid).name() == "sleep", 10)
+        self._disk = Path(f"/proc/{holder.pid}/root{self._disk}")
+        return [need("nsenter"), "-t", holder.pid, "-U", "-m", "--preserve-credentials"]
 
     def settings(self):
         self._used += 1

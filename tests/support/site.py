@@ -18,6 +18,7 @@ from radloop.jobs.orm import Job
 from radloop.jobs.schemas import JobKind, JobState
 from radloop.settings import Settings
 from radloop.users.first_admin import ensure_admin
+from radloop.users.schemas import NewToken
 from radloop.users.tokens import issue_api_token
 from radloop_api.app import create_app
 from radloop_client import ApiError, Client
@@ -95,7 +96,7 @@ class Site(Tenant):
         self.backend = Backend(Settings(port=free_port(), embed_seconds_per_cycle=300, **settings))
         prepare(self.backend, create_key=True)
         with self.backend.database.write() as db:
-            token = issue_api_token(db, ensure_admin(db), None, by=None).token
+            token = issue_api_token(db, ensure_admin(db), NewToken(), None, by=None).token
         self.app = create_app(self.backend)
         config = uvicorn.Config(self.app, port=self.backend.settings.port, log_config=None, access_log=False)
         self._server = uvicorn.Server(config)

@@ -10,15 +10,9 @@ import psutil
 import pytest
 
 from tests.support.ct import classic, hounsfield
-from tests.support.processes import BIN, Up, environment
+from tests.support.processes import BIN, Up, environment, radloop
 from tests.support.programs import eventually
 from tests.support.site import drain
-
-
-def radloop(variables, *arguments):
-    return subprocess.run(
-        [BIN / "radloop", *map(str, arguments)], env=variables, capture_output=True, text=True
-    )
 
 
 def gone(process):

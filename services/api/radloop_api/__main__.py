@@ -5,12 +5,14 @@ import uvicorn
 from radloop.errors import RadloopError
 from radloop.instance.setup import check_key
 from radloop.process import start_service
+from radloop.tls import server_context
 from radloop_api.app import create_app
 
 if __name__ == "__main__":
     backend = start_service("api")
     try:
         check_key(backend)
+        tls = server_context(backend.settings) if backend.settings.tls_certificate else None
     except RadloopError as error:
         raise SystemExit(str(error)) from None
     with ExitStack() as stack:
@@ -22,6 +24,7 @@ if __name__ == "__main__":
             create_app(backend),
             host=backend.settings.host,
             port=backend.settings.port,
+            ssl_context_factory=tls and (lambda *_: server_context(backend.settings)),
             log_config=None,
             access_log=False,  # a query string can hold an identifier
             server_header=False,

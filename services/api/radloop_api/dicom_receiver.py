@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from ipaddress import ip_address, ip_network
 from weakref import WeakKeyDictionary
 
@@ -21,6 +22,7 @@ from radloop.imaging.dicom import TRANSFER_SYNTAXES
 from radloop.imaging.limits import MAX_FILE_BYTES
 from radloop.projects.orm import Project
 from radloop.projects.service import find_project
+from radloop.tls import server_context
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +47,12 @@ def receiving(backend: Backend) -> Iterator[None]:
         (evt.EVT_C_STORE, receiver.store),
     ]
     address = (settings.dicom_host or settings.host, settings.dicom_port or 0)
-    entity.start_server(address, block=False, evt_handlers=handlers)  # type: ignore[arg-type]
+    tls = server_context(settings, settings.dicom_client_authority) if settings.dicom_is_encrypted else None
+    if (
+        tls
+    ):  # or the thread that accepts callers would wait for each one's handshake, and one could stall them all
+        tls.wrap_socket = partial(tls.wrap_socket, do_handshake_on_connect=False)  # type: ignore[method-assign]
+    entity.start_server(address, block=False, ssl_context=tls, evt_handlers=handlers)  # type: ignore[arg-type]
     try:
         yield
     finally:

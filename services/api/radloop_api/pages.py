@@ -45,8 +45,8 @@ TABS = {
 
 
 @router.get("/sign-in")
-def sign_in_page(request: Request) -> Response:
-    return render(request, "sign_in")
+def sign_in_page(request: Request, next: str = "/") -> Response:
+    return render(request, "sign_in", next=next)
 
 
 @router.get("/welcome")
@@ -79,6 +79,11 @@ def users_page(user: Admin, request: Request) -> Response:
 @router.get("/audit")
 def audit_page(user: Admin, request: Request) -> Response:
     return render(request, "audit", user=user)
+
+
+@router.get("/erase")
+def erase_page(user: Admin, request: Request) -> Response:
+    return render(request, "erase", user=user)
 
 
 @router.get("/projects/{project_id}")

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from radloop import logs
 from radloop.backend import Backend
 from radloop.errors import Forbidden, NotSignedIn
 from radloop.projects.members import require_lead, require_member
@@ -27,6 +28,13 @@ async def _backend(request: Request) -> Backend:
 
 
 Server = Annotated[Backend, Depends(_backend)]
+
+
+async def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+Address = Annotated[str, Depends(_address)]
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
@@ -39,10 +47,8 @@ def _user(request: Request, backend: Server, bearer: _Bearer) -> User:
             raise Forbidden(f"A request that signs in by cookie must carry the header {CSRF_HEADER}.")
     else:
         raise NotSignedIn("Sign in, or send `Authorization: Bearer TOKEN`.")
-    with backend.database.read() as db:
-        user = tokens.owner(db, secret, kind)
-    if user is None:
-        raise NotSignedIn("The token or session is unknown, has expired or was revoked.")
+    user = tokens.authenticate(backend, secret, kind, active=request.headers.get(CSRF_HEADER) != "idle")
+    logs.context.get({})["user_id"] = user.id
     return user
 
 

@@ -7,11 +7,13 @@ from urllib.parse import quote
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
-from sqlalchemy.exc import IntegrityError, InterfaceError, OperationalError
+from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from radloop.errors import RadloopError
+from radloop import logs
+from radloop.database.engine import is_outage
+from radloop.errors import RadloopError, TooManyAttempts
 from radloop.schema import Problem
 from radloop_api.templating import render
 
@@ -44,7 +46,10 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RadloopError)
     async def known(request: Request, error: RadloopError) -> Response:
-        return _reply(request, error.status, str(error))
+        response = _reply(request, error.status, str(error))
+        if isinstance(error, TooManyAttempts):
+            response.headers["Retry-After"] = str(error.seconds)
+        return response
 
     @app.exception_handler(HTTPException)
     async def http(request: Request, error: HTTPException) -> Response:
@@ -66,15 +71,19 @@ def install(app: FastAPI) -> None:
         logger.warning("Two requests made the same change at once (%s).", type(error.orig).__name__)
         return _reply(request, 409, "Another request made the same change at the same moment. Try again.")
 
-    @app.exception_handler(OperationalError)
-    @app.exception_handler(InterfaceError)
-    async def database_down(request: Request, error: OperationalError) -> Response:
-        logger.warning("The database is unavailable: %s", error.orig)
+    @app.exception_handler(SQLAlchemyError)
+    async def database_down(request: Request, error: SQLAlchemyError) -> Response:
+        if not is_outage(error):
+            raise error
+        logger.warning("The database is unavailable: %s", getattr(error, "orig", error))
         return _reply(request, 503, "The database is unavailable. Try again.")
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
-        return _reply(request, 500, "Something went wrong. The server's log has the details.")
+        request_id = logs.context.get({}).get("request_id")
+        return _reply(
+            request, 500, f"Something went wrong. The server's log has it under the request id {request_id}."
+        )
 
 
 def _reply(request: Request, status: int, detail: str) -> Response:

@@ -8,4 +8,5 @@ _templates = Jinja2Templates(env=Environment(loader=PackageLoader("radloop_api")
 
 
 def render(request: Request, page: str, status_code: int = 200, **context: Any) -> Response:
-    return _templates.TemplateResponse(request, f"{page}.html", context | {"page": page}, status_code)
+    context |= {"page": page, "server": request.app.state.backend.settings}
+    return _templates.TemplateResponse(request, f"{page}.html", context, status_code)

@@ -2,42 +2,40 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from itertools import count
+from datetime import datetime
 
 from radloop.backend import Backend
 from radloop.cycles.triggers import start_due_cycles
-from radloop.images.review import empty_trash
+from radloop.database.base import utcnow
+from radloop.images.trash import empty_trash
+from radloop.instance.presence import Presence
 from radloop.jobs.lifecycle import recover
-from radloop.jobs.waiting import sweep
-from radloop.process import show_alive
+from radloop.jobs.waiting import clear_abandoned
 from radloop.queue.leases import return_expired
+from radloop.upkeep.sweep import sweep
 from radloop.volumes.assembly import assemble_due
 
 logger = logging.getLogger(__name__)
-_TICKS_PER_SWEEP = 120
 
 
 def run(backend: Backend) -> None:
-    threading.Thread(target=_assemble_series, args=(backend,), daemon=True).start()
-    for number in count():
-        if tick(backend):
-            show_alive(backend.settings)
-        if number % _TICKS_PER_SWEEP == 0:
-            _try(sweep, backend)
-            _try(empty_trash, backend)
-        time.sleep(backend.settings.scheduler_tick_seconds)
+    tick = backend.settings.scheduler_tick_seconds
+    # Each on a thread of its own, since it can take long. A lease or a job must not wait for it.
+    for duty, seconds in ((assemble_due, tick), (clear_abandoned, 60), (empty_trash, 60), (_sweep, 3600)):
+        threading.Thread(target=_repeat, args=(duty, backend, seconds), daemon=True).start()
+    presence, watching_since = Presence(backend, "scheduler"), utcnow()
+    while True:
+        if not _try(_return_leases, backend):
+            watching_since = utcnow()
+        elif _try(_recover_jobs, backend, watching_since) & _try(_start_cycles, backend):
+            presence.show()
+        time.sleep(tick)
 
 
-def tick(backend: Backend) -> bool:
-    """Whether every duty went well."""
-    outcomes = [_try(duty, backend) for duty in (_return_leases, _recover_jobs, _start_cycles)]
-    return all(outcomes)
-
-
-def _try(duty: Callable[[Backend], None], backend: Backend) -> bool:
+def _try(duty: Callable[..., object], *arguments: object) -> bool:
     """A store that is down for a while must not end the scheduler, nor keep it from its other duties."""
     try:
-        duty(backend)
+        duty(*arguments)
     except Exception as error:
         logger.warning("%s failed, and will be tried again: %s", duty.__name__.strip("_"), error)
         time.sleep(1)
@@ -45,11 +43,11 @@ def _try(duty: Callable[[Backend], None], backend: Backend) -> bool:
     return True
 
 
-def _assemble_series(backend: Backend) -> None:
-    """Apart from the other duties, since a large series takes many seconds."""
+def _repeat(duty: Callable[[Backend], object], backend: Backend, seconds: float) -> None:
     while True:
-        _try(assemble_due, backend)
-        time.sleep(backend.settings.scheduler_tick_seconds)
+        time.sleep(min(seconds, 60))
+        _try(duty, backend)
+        time.sleep(max(seconds - 60, 0))
 
 
 def _return_leases(backend: Backend) -> None:
@@ -57,11 +55,16 @@ def _return_leases(backend: Backend) -> None:
         logger.info("Tasks returned to the queue: %d.", returned)
 
 
-def _recover_jobs(backend: Backend) -> None:
-    if recovered := recover(backend):
+def _recover_jobs(backend: Backend, watching_since: datetime) -> None:
+    if recovered := recover(backend, watching_since):
         logger.warning("Jobs queued again after their worker fell silent: %d.", recovered)
 
 
 def _start_cycles(backend: Backend) -> None:
     for job in start_due_cycles(backend):
         logger.debug("Started cycle %d (%s).", job.id, job.params["trigger"])
+
+
+def _sweep(backend: Backend) -> None:
+    if cleared := {kind: count for kind, count in sweep(backend).items() if count}:
+        logger.info("Cleared away: %s.", cleared)

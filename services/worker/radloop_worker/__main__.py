@@ -3,6 +3,7 @@ import os
 
 from radloop.jobs.schemas import JobQueue
 from radloop.process import start_service
+from radloop_worker.learning.errors import LearningError
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m radloop_worker")
@@ -20,4 +21,7 @@ if __name__ == "__main__":
         os.nice(5)  # readers and the fast loop come first
         run_job(backend, options.job)
     else:
-        raise SystemExit(consume(backend, options.queues or [queue.value for queue in JobQueue]))
+        try:
+            raise SystemExit(consume(backend, options.queues or [queue.value for queue in JobQueue]))
+        except LearningError as error:  # the device that it was told to use is not there
+            raise SystemExit(str(error)) from None

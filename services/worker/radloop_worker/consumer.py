@@ -1,22 +1,32 @@
 """The Celery worker: it takes job ids from the broker and hands them to `take_job`."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from celery import bootsteps
 from celery.exceptions import SecurityWarning
+from sqlalchemy.exc import DBAPIError
 
 from radloop.backend import Backend
+from radloop.instance.presence import Presence
 from radloop.jobs.broker import RUN_JOB
-from radloop.process import show_alive
+from radloop_worker import gathering
+from radloop_worker.jobs.gpus import visible_gpus
 from radloop_worker.jobs.runner import THREADS, take_job
+from radloop_worker.learning.device import choose_device
 
 
 def consume(backend: Backend, queues: list[str]) -> int | None:
     """Runs until stopped, and returns the exit code."""
 
+    gpus = len(visible_gpus(backend.settings))
+    device = f"{gpus} x cuda" if gpus else choose_device(backend.settings.device).type
+    presence = Presence(backend, "worker", queues=queues, device=device, lacking_weights=gathering.lacking())
+
     def run(job_id: int) -> None:
-        take_job(backend, job_id)
+        with suppress(DBAPIError):  # the scheduler will send it again
+            take_job(backend, job_id)
 
     class Alive(bootsteps.StartStopStep):  # type: ignore[misc]
         """Celery stops this step whenever the broker is lost, and starts it when the broker is back."""
@@ -25,7 +35,7 @@ def consume(backend: Backend, queues: list[str]) -> int | None:
         timer: Any = None
 
         def start(self, consumer: Any) -> None:
-            self.timer = consumer.timer.call_repeatedly(2, show_alive, (backend.settings,))
+            self.timer = consumer.timer.call_repeatedly(2, presence.show)
 
         def stop(self, consumer: Any) -> None:
             if self.timer:
@@ -39,7 +49,7 @@ def consume(backend: Backend, queues: list[str]) -> int | None:
     # Threads, because prefork children cannot start processes and a solo pool stops answering.
     worker = app.Worker(
         pool_cls="threads",
-        concurrency=THREADS,
+        concurrency=THREADS + gpus,
         queues=queues,
         quiet=True,
         without_gossip=True,

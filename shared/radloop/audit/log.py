@@ -1,10 +1,17 @@
+from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from radloop.audit.orm import AuditEvent
+from radloop.audit.schemas import AuditEventOut
+from radloop.audit.seals import PENDING
+from radloop.database.engine import Database
+from radloop.spreadsheets import csv_text
 from radloop.users.orm import User
+
+_PAGE = 2000
 
 
 def record(
@@ -18,15 +25,13 @@ def record(
     **detail: Any,
 ) -> None:
     """Add an event to the caller's transaction. Never pass a file name or a patient's identifier."""
-    db.add(
-        AuditEvent(
-            user=user.name if user else None,
-            action=action,
-            project_id=project_id,
-            subject=None if subject is None else str(subject),
-            detail=detail,
-        )
-    )
+    event = {
+        "user": user.name if user else None,
+        "action": action,
+        "project_id": project_id,
+        "detail": detail,
+    }
+    db.info.setdefault(PENDING, []).append(event | {"subject": None if subject is None else str(subject)})
 
 
 def list_events(db: Session, *, action: str | None, before: int | None, limit: int) -> list[AuditEvent]:
@@ -37,3 +42,24 @@ def list_events(db: Session, *, action: str | None, before: int | None, limit: i
     if before:
         query = query.where(AuditEvent.id < before)
     return list(db.scalars(query))
+
+
+def export_events(database: Database, *, as_csv: bool, after: int) -> Iterator[bytes]:
+    """Oldest first. No transaction stays open between pages."""
+    if as_csv:
+        yield csv_text([AuditEventOut.model_fields]).encode()
+    while True:
+        with database.read() as db:
+            rows = db.scalars(
+                select(AuditEvent).where(AuditEvent.id > after).order_by(AuditEvent.id).limit(_PAGE)
+            )
+            events = [AuditEventOut.model_validate(row) for row in rows]
+        if not events:
+            return
+        after = events[-1].id
+        text = (
+            csv_text(each.cells() for each in events)
+            if as_csv
+            else "".join(f"{e.model_dump_json()}\n" for e in events)
+        )
+        yield text.encode()

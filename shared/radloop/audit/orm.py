@@ -19,3 +19,5 @@ class AuditEvent(Base):
     project_id: Mapped[int | None] = mapped_column(ForeignKey("projects.id"))
     subject: Mapped[str | None]
     detail: Mapped[dict[str, Any]]
+    # None only on events from before there were seals. The later ones cover those too.
+    seal: Mapped[bytes | None]

@@ -1,7 +1,12 @@
+import json
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
 
 from radloop.schema import Reply
+
+Seal = Annotated[str, BeforeValidator(lambda seal: seal.hex() if isinstance(seal, bytes) else seal)]
 
 
 class AuditEventOut(Reply):
@@ -12,3 +17,15 @@ class AuditEventOut(Reply):
     project_id: int | None
     subject: str | None
     detail: dict[str, Any]
+    seal: Seal | None = Field(description="A keyed hash of this event and of all before it.")
+
+    def cells(self) -> list[object]:
+        return list((self.model_dump(mode="json") | {"detail": json.dumps(self.detail)}).values())
+
+
+class AuditCheck(Reply):
+    events: int
+    last_seal: Seal | None = Field(
+        description="Keep it elsewhere, to show later that nothing before it has changed."
+    )
+    problem: str | None

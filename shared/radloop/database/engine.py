@@ -3,25 +3,33 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from itertools import islice
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
 from radloop.database import tables
 from radloop.database.base import Base
+from radloop.errors import StoreAway
 from radloop.settings import Settings
 
 T = TypeVar("T")
+# A server whose host has vanished is noticed in seconds, and not after the system's two hours.
+_POSTGRES = {"connect_timeout": 10, "keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 3}
 
 
 class Database:
     metadata = tables.metadata
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self, settings: Settings, before_commit: Callable[[Session], None] = lambda db: None
+    ) -> None:
+        self._before_commit = before_commit
         if settings.database_url:
             url = make_url(settings.database_url.get_secret_value())
         else:
@@ -31,7 +39,12 @@ class Database:
         embedded = url.get_backend_name() == "sqlite"
         # Parameters can hold users' text, which must stay out of error logs.
         self.engine = create_engine(
-            url, hide_parameters=True, pool_pre_ping=not embedded, pool_size=10, max_overflow=20
+            url,
+            hide_parameters=True,
+            pool_pre_ping=not embedded,
+            pool_size=20,
+            max_overflow=25,
+            connect_args={} if embedded else _POSTGRES,
         )
         self._writer = self.engine.execution_options(begin="BEGIN IMMEDIATE")
         # SQLite waits for its single writer by sleeping; a lock hands over between threads at once.
@@ -43,13 +56,33 @@ class Database:
     def read(self) -> Session:
         return Session(self.engine)
 
+    def flush_journal(self) -> None:
+        """So that SQLite's log no longer holds deleted rows. If a long read is in the way, it is overwritten later."""
+        if self.engine.dialect.name == "sqlite":
+            with closing(sqlite3.connect(str(self.engine.url.database), timeout=2)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def snapshot(self) -> Session:
+        """Every query in it sees the same moment, as any read does on SQLite."""
+        if self.engine.dialect.name == "sqlite":
+            return self.read()
+        return Session(self.engine.execution_options(isolation_level="REPEATABLE READ"))
+
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Keep these short and never nest them: SQLite has one writer."""
         with self._turn, Session(self._writer, expire_on_commit=False) as db, db.begin():
             yield db
+            self._before_commit(db)
         for action in db.info.get("after_commit", []):
             action()
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether a store was away or full, so that the same work may succeed later."""
+    if isinstance(error, DBAPIError) and error.connection_invalidated:
+        return True
+    return isinstance(error, StoreAway | OperationalError | InterfaceError | PoolTimeout)
 
 
 def after_commit(db: Session, action: Callable[[], object]) -> None:
@@ -72,7 +105,13 @@ def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None  # transactions are begun by `_begin_sqlite`
-    for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in (
+        "busy_timeout=60000",
+        "journal_mode=WAL",
+        "synchronous=FULL",
+        "foreign_keys=ON",
+        "secure_delete=ON",
+    ):
         connection.execute(f"PRAGMA {pragma}")
 
 

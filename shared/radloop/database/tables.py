@@ -11,6 +11,7 @@ from radloop.jobs import orm as jobs
 from radloop.labels import orm as labels
 from radloop.masks import orm as masks
 from radloop.models import orm as models
+from radloop.objects import orm as objects
 from radloop.patients import orm as patients
 from radloop.projects import orm as projects
 from radloop.queue import orm as queue
@@ -30,6 +31,7 @@ __all__ = [
     "masks",
     "metadata",
     "models",
+    "objects",
     "patients",
     "projects",
     "queue",

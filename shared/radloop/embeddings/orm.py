@@ -1,4 +1,4 @@
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
@@ -13,5 +13,15 @@ class Embedding(Base):
 
     image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
     space: Mapped[str] = mapped_column(primary_key=True)
-    shard: Mapped[UUID]
+    shard: Mapped[UUID] = mapped_column(index=True)
     row: Mapped[int]
+
+
+class StaleShard(Base):
+    """It still holds the vector of an image whose pixels are gone."""
+
+    __tablename__ = "stale_shards"
+
+    id: Mapped[UUID] = mapped_column(primary_key=True, default=uuid4)
+    space: Mapped[str]
+    shard: Mapped[UUID]

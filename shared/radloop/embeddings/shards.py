@@ -1,6 +1,9 @@
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 from uuid import UUID, uuid4
 
 import numpy as np
@@ -13,10 +16,22 @@ SHARD_ROWS = 512
 Place = tuple[UUID, int]  # shard, row
 
 
+def space_of(encoder: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(encoder, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def save_shard(objects: ObjectStore, space: str, vectors: NDArray[np.float16]) -> UUID:
     shard = uuid4()
-    objects.put(_key(space, shard), save({"vectors": vectors}))
+    objects.put(shard_key(space, shard), save({"vectors": vectors}))
     return shard
+
+
+def keep_only(objects: ObjectStore, space: str, shard: UUID, rows: list[int]) -> None:
+    """Blank the others."""
+    old = load(objects.get(shard_key(space, shard)))["vectors"]
+    vectors = np.zeros_like(old)
+    vectors[rows] = old[rows]
+    objects.put(shard_key(space, shard), save({"vectors": vectors}))
 
 
 def by_shard(
@@ -27,7 +42,7 @@ def by_shard(
     for index, (shard, _) in enumerate(places):
         indices[shard].append(index)
     for shard, here in indices.items():
-        yield here, _load(objects, _key(space, shard))[[places[index][1] for index in here]]
+        yield here, _load(objects, shard_key(space, shard))[[places[index][1] for index in here]]
 
 
 def load_vectors(
@@ -40,10 +55,10 @@ def load_vectors(
     return vectors
 
 
-def _key(space: str, shard: UUID) -> str:
+def shard_key(space: str, shard: UUID) -> str:
     return f"embeddings/{space}/{shard.hex}.safetensors"
 
 
-@lru_cache(maxsize=256)  # shards never change
+@lru_cache(maxsize=256)  # a row that is in use never changes
 def _load(objects: ObjectStore, key: str) -> NDArray[np.float16]:
     return load(objects.get(key))["vectors"]

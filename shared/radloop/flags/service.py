@@ -19,7 +19,10 @@ from radloop.users.schemas import Role
 def raise_flag(db: Session, task_id: UUID, comment: str, *, by: User) -> None:
     """Repeating it changes nothing. Other words replace the old, and open the flag again."""
     project, task = leased_task(db, task_id, by)
-    if db.get_one(Image, task.image_id).synthetic:
+    image = db.get_one(Image, task.image_id)
+    if image.is_erased:
+        raise Invalid("This image's patient has been erased, so radloop can no longer say who they are.")
+    if image.synthetic:
         raise Invalid("This image is synthetic, so there is no patient to warn.")
     flag = db.scalar(select(Flag).where(Flag.task_id == task.id, Flag.user_id == by.id))
     if flag is None:

@@ -1,20 +1,21 @@
 """Changing images' status. What happens to a real image happens to those that were generated from it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from uuid import UUID
 
 from sqlalchemy import ColumnElement, delete, update
 from sqlalchemy.orm import Session
 
+from radloop.database.base import utcnow
 from radloop.database.engine import chunks
-from radloop.embeddings.orm import Embedding
 from radloop.images.orm import Image, Trash
 from radloop.images.schemas import ImageStatus, ReviewAction
+from radloop.images.trash import forget_pixels
 from radloop.masks.orm import Mask
 from radloop.projects.orm import Project
 from radloop.queue.batches import drop_unservable_tasks
 from radloop.queue.second_reads import balance_tasks
-from radloop.synthetic.lineage import made_from, withdraw_generators
+from radloop.synthetic.lineage import FOLLOWED, made_from, withdraw_generators
 from radloop.volumes.orm import Series, Slice
 
 _READY, _HELD, _EXCLUDED, _DISCARDED, *_ = ImageStatus
@@ -26,7 +27,6 @@ _MOVES = {
     ReviewAction.HOLD: (_HELD, [_READY, _EXCLUDED]),
     ReviewAction.DISCARD: (_DISCARDED, [each for each in ImageStatus if each is not _DISCARDED]),
 }
-_FOLLOWED = "It followed the image that it was generated from."
 
 
 def move_images(
@@ -38,21 +38,15 @@ def move_images(
         return []
     status, derived = _MOVES[action][0], made_from(db, moved)
     if status is _READY:  # one that a reader rejected stays rejected
-        followers = _move(db, derived, action, None, Image.status_reason == _FOLLOWED)
+        followers = _move(db, derived, action, None, Image.status_reason == FOLLOWED)
     else:
-        was_ready = _move(db, derived, action, _FOLLOWED, Image.status == _READY)
+        was_ready = _move(db, derived, action, FOLLOWED, Image.status == _READY)
         followers = was_ready + _move(db, derived, action, Image.status_reason)
     if status in (_HELD, _DISCARDED):
         withdraw_generators(db, moved)
     drop_unservable_tasks(db, project)
     balance_tasks(db, project, moved + followers)
     return moved
-
-
-def forget_pixels(db: Session, images: Sequence[tuple[UUID, UUID]]) -> None:
-    """Each is an image's id and the storage id that it no longer uses."""
-    db.add_all(Trash(storage_id=storage_id) for _, storage_id in images)
-    db.execute(delete(Embedding).where(Embedding.image_id.in_([image_id for image_id, _ in images])))
 
 
 def _move(
@@ -63,10 +57,16 @@ def _move(
     for chunk in chunks(image_ids):
         move = update(Image).where(Image.id.in_(chunk), Image.status.in_(applies_to), *only)
         rows = db.execute(
-            move.values(status=status, status_reason=reason).returning(Image.id, Image.storage_id)
+            move.values(status=status, status_reason=reason, moved_at=utcnow()).returning(
+                Image.id, Image.storage_id
+            )
         ).all()
         if status is _DISCARDED:
             forget_pixels(db, rows)
+            # Now it names no object, even while the old ones wait in the trash.
+            db.execute(
+                update(Image).where(Image.id.in_([each for each, _ in rows])).values(storage_id=Image.id)
+            )
             db.execute(delete(Mask).where(Mask.image_id.in_(chunk)))
             slices = db.scalars(delete(Slice).where(Slice.image_id.in_(chunk)).returning(Slice.storage_id))
             db.add_all(Trash(storage_id=storage_id) for storage_id in slices.all())

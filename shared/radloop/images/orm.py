@@ -10,6 +10,8 @@ from radloop.database.base import Base, utcnow
 from radloop.images.schemas import ImageStatus
 from radloop.projects.orm import Project
 
+ERASED = "Its patient was erased."
+
 
 class Image(Base):
     """The thing that is read and labelled: a radiograph, or a whole volume of `frames` slices."""
@@ -52,6 +54,7 @@ class Image(Base):
 
     status: Mapped[ImageStatus]
     status_reason: Mapped[str | None]
+    moved_at: Mapped[datetime | None]
     # Was used for evaluation before its patient turned out to be in another split. Serves neither now.
     retired: Mapped[bool] = mapped_column(default=False)
     # Its place in a random order, so that a random draw is an index scan.
@@ -64,6 +67,10 @@ class Image(Base):
     reads_wanted: Mapped[int] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
 
+    @property
+    def is_erased(self) -> bool:
+        return self.status_reason == ERASED
+
 
 class ImageName(Base):
     """A keyed hash of one way in which a table might name the image."""
@@ -72,7 +79,7 @@ class ImageName(Base):
 
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
     digest: Mapped[bytes] = mapped_column(primary_key=True)
-    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
+    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True, index=True)
 
 
 class SourceLink(Base):

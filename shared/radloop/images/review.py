@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from radloop.audit.log import record
 from radloop.backend import Backend
@@ -16,9 +16,10 @@ from radloop.database.engine import chunks
 from radloop.errors import Conflict, NotFound
 from radloop.images import storage
 from radloop.images.browse import matching
-from radloop.images.moves import forget_pixels, move_images
+from radloop.images.moves import move_images
 from radloop.images.orm import Image, Trash
 from radloop.images.schemas import ImageStatus, Review, ReviewAction
+from radloop.images.trash import empty_trash, forget_pixels
 from radloop.imaging.decode import open_stored, to_picture
 from radloop.imaging.dicom import set_pixels, write_dicom
 from radloop.imaging.picture import Picture, encode_png
@@ -82,17 +83,6 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
     empty_trash(backend)
     if raced:
         raise Conflict("Someone else changed this image meanwhile. Look at it again.")
-
-
-def empty_trash(backend: Backend) -> None:
-    """The scheduler calls this too, in case a process died between its commit and here."""
-    with backend.database.read() as db:
-        doomed = db.scalars(select(Trash.storage_id)).all()
-    for storage_ids in chunks(doomed):
-        for storage_id in storage_ids:
-            storage.remove(backend.objects, storage_id)
-        with backend.database.write() as db:
-            db.execute(delete(Trash).where(Trash.storage_id.in_(storage_ids)))
 
 
 def _chosen(backend: Backend, project: Project, review: Review) -> Sequence[UUID]:

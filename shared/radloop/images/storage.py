@@ -44,9 +44,14 @@ def save(objects: ObjectStore, file: bytes, picture: Picture) -> UUID:
     return storage_id
 
 
+def keys_of(storage_id: UUID, *, volume: bool = True) -> list[str]:
+    return [key(storage_id) for key in (file_key, preview_key, *(middle_key, prepared_key) * volume)]
+
+
 def remove(objects: ObjectStore, storage_id: UUID) -> None:
-    for key in (file_key, preview_key, middle_key, prepared_key):
-        objects.delete(key(storage_id))
+    """For objects that never had a row. Others go through the trash."""
+    for key in keys_of(storage_id):
+        objects.delete(key)
 
 
 def stored(image: Image) -> UUID:

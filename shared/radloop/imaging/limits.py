@@ -7,6 +7,7 @@ MAX_SIDE = 20_000
 MAX_SLICES = 4000
 MAX_VOXELS = 2500 * 512 * 512
 MAX_FILE_BYTES = 2**30
+MOST_MASK_VALUES = 8  # enough for a number for each lobe
 MAX_SEQUENCE_DEPTH = 32
 
 

@@ -4,6 +4,8 @@ import secrets
 
 from sqlalchemy import select
 
+from radloop.audit.log import record
+from radloop.audit.seals import begin_chain
 from radloop.backend import Backend
 from radloop.database.migrate import migrate
 from radloop.errors import Unavailable
@@ -14,21 +16,25 @@ from radloop.keys import KEY_FILE
 
 def prepare(backend: Backend, *, create_key: bool = False) -> None:
     """Migrate the database, make the bucket or folder, and bind the data to the secret key."""
-    migrate(backend.database)
+    with backend.database.write() as db:
+        migrate(db)
     backend.objects.prepare()
     with backend.database.write() as db:
         if db.scalar(select(Instance)) is None:
             key_file = backend.settings.data_dir / KEY_FILE
             if create_key and not backend.settings.secret_key and not key_file.exists():
                 write_durably(key_file, secrets.token_urlsafe(32).encode())
-            db.add(Instance(key_fingerprint=backend.keys.digest("fingerprint")))
+            db.add(Instance(key_fingerprint=backend.keys.fingerprint))
     check_key(backend)
+    with backend.database.write() as db:
+        if earlier := begin_chain(db, backend.keys):
+            record(db, None, "audit.begin", earlier_events=earlier)
 
 
 def check_key(backend: Backend) -> None:
     """With another key a returning patient would get a new pseudonym, and could cross splits."""
     with backend.database.read() as db:
-        if db.get(Instance, backend.keys.digest("fingerprint")) is None:
+        if db.scalar(select(Instance.key_fingerprint)) != backend.keys.fingerprint:
             raise Unavailable(
                 "The secret key is not the one that this database was created with. "
                 f"Put back the original RADLOOP_SECRET_KEY or {KEY_FILE}."

@@ -56,8 +56,7 @@ class Attempt:
         def beat() -> None:
             with suppress(Superseded):
                 while not done.wait(self.backend.settings.job_timeout_seconds / 5):
-                    with suppress(DBAPIError), self.backend.database.write() as db:
-                        self._update(db)
+                    self.note()
 
         threading.Thread(target=beat, daemon=True).start()
         try:
@@ -67,8 +66,17 @@ class Attempt:
 
     def report(self, progress: float, stage: str, seconds_left: int | None = None) -> None:
         self.progress = progress
-        with self.backend.database.write() as db:
-            self._update(db, progress=progress, stage=stage, seconds_left=seconds_left)
+        self.note(progress=progress, stage=stage, seconds_left=seconds_left)
+
+    def note(self, **changes: Any) -> None:
+        """Work goes on while the database is away. It cannot be published without it."""
+        with suppress(DBAPIError), self.backend.database.write() as db:
+            self._update(db, **changes)
+
+    def give_back(self, why: str, **changes: Any) -> None:
+        """For another try, after a setback that was not the job's fault."""
+        with suppress(Superseded):
+            self.note(state=JobState.QUEUED, stage=why, sent_at=utcnow(), **changes)
 
     @contextmanager
     def write(self) -> Iterator[tuple[Session, Project]]:
@@ -85,8 +93,8 @@ class Attempt:
         )
 
     def fail(self, error: str) -> None:
-        with suppress(Superseded), self.backend.database.write() as db:
-            self._update(db, state=JobState.FAILED, error=error, finished_at=utcnow())
+        with suppress(Superseded):
+            self.note(state=JobState.FAILED, error=error, finished_at=utcnow())
 
     def _update(self, db: Session, **changes: Any) -> None:
         mine = update(Job).where(

@@ -2,6 +2,7 @@ import logging
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from radloop.errors import Unavailable
 from radloop.jobs.schemas import JobQueue
 from radloop.settings import Settings
 
@@ -43,9 +44,19 @@ class Broker:
         except Exception as error:
             logger.warning("Job %d waits for the broker (%s).", job_id, type(error).__name__)
 
+    def check(self) -> None:
+        try:
+            with self.app.connection_for_write() as connection:
+                connection.ensure_connection(max_retries=0)
+        except Exception as error:
+            raise Unavailable(f"The broker does not answer ({type(error).__name__}).") from None
+
     def _transport(self) -> dict[str, Any]:
         if url := self._settings.broker_url:
-            return {"broker_url": url.get_secret_value(), "broker_transport_options": {"socket_timeout": 10}}
+            return {
+                "broker_url": url.get_secret_value(),
+                "broker_transport_options": {"socket_timeout": 10, "socket_connect_timeout": 3},
+            }
         folder = self._settings.data_dir / "broker"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         options = dict.fromkeys(("data_folder_in", "data_folder_out", "control_folder"), str(folder))

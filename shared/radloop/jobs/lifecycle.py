@@ -1,6 +1,6 @@
 """Submitting, cancelling and recovering jobs."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import select, update
@@ -13,7 +13,7 @@ from radloop.jobs.broker import Broker
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import ACTIVE, JobKind, JobQueue, JobState
 
-MAX_ATTEMPTS = 3
+MOST_DEATHS = 3
 
 
 def submit(
@@ -35,8 +35,11 @@ def cancel(db: Session, job_id: int) -> bool:
     )
 
 
-def recover(backend: Backend) -> int:
-    """Queue again the jobs whose worker fell silent, and send again those that nobody has claimed."""
+def recover(backend: Backend, watching_since: datetime | None = None) -> int:
+    """Queue again the jobs whose worker fell silent, and send again those that nobody has claimed.
+
+    Silence counts only from `watching_since`: while the database was away, no worker could be heard.
+    """
     now = utcnow()
     timeout = timedelta(seconds=backend.settings.job_timeout_seconds)
     with backend.database.read() as db:
@@ -49,11 +52,13 @@ def recover(backend: Backend) -> int:
             wait = min(max((now - job.created_at) / 4, timedelta(seconds=2)), timedelta(seconds=30))
             if now - job.sent_at < wait:
                 continue
-        elif job.heartbeat_at and now - job.heartbeat_at < timeout:
+        elif job.heartbeat_at and now - max(job.heartbeat_at, watching_since or job.heartbeat_at) < timeout:
             continue
-        elif job.attempt >= MAX_ATTEMPTS:
-            error = f"Its worker died {job.attempt} times. It may be running out of memory."
+        elif job.deaths + 1 >= MOST_DEATHS:
+            error = f"Its worker died {MOST_DEATHS} times in a row. It may be running out of memory."
             changes = {"state": JobState.FAILED, "finished_at": now, "error": error}
+        else:
+            changes["deaths"] = job.deaths + 1
         # Only if the row is as we saw it: a worker or another scheduler may have got there first.
         unchanged = update(Job).where(
             Job.id == job.id,

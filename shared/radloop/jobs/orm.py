@@ -6,6 +6,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from radloop.database.base import Base, utcnow
 from radloop.jobs.schemas import JobKind, JobQueue, JobState
+from radloop.projects.orm import Project
 
 
 class Job(Base):
@@ -21,6 +22,10 @@ class Job(Base):
     state: Mapped[JobState] = mapped_column(default=JobState.QUEUED, index=True)
     # Rises with each claim. Only the latest attempt may report or publish.
     attempt: Mapped[int] = mapped_column(default=0)
+    # Since it last saved a checkpoint.
+    deaths: Mapped[int] = mapped_column(default=0)
+    # How often its batch has been halved for want of GPU memory.
+    halvings: Mapped[int] = mapped_column(default=0)
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
     seconds_left: Mapped[int | None]
@@ -31,3 +36,7 @@ class Job(Base):
     started_at: Mapped[datetime | None]
     heartbeat_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+
+
+def checkpoint_prefix(project: Project, job: Job) -> str:
+    return f"checkpoints/{project.uid.hex}-{job.id}-"

@@ -38,7 +38,7 @@ def temporary_object(backend: Backend) -> Iterator[str]:
         backend.objects.delete(key)
 
 
-def sweep(backend: Backend) -> None:
+def clear_abandoned(backend: Backend) -> None:
     """Clear away what an API process left behind by dying while it waited."""
     before = utcnow() - timedelta(seconds=2 * backend.settings.predict_timeout_seconds)
     for key, written in list(backend.objects.list(_TEMPORARY)):

@@ -63,6 +63,8 @@ def read_content(db: Session, project: Project, image_id: UUID, given: ReadIn) -
             raise Invalid(f"There is a box for {finding.name}, which is not marked present or uncertain.")
         boxes.append([finding.key, *fit_inside(box, image.width, image.height)])
     comment = given.comment.strip() or None
+    if comment and db.get_one(Image, image_id).is_erased:  # the answer came late, and the words may name them
+        comment = None
     return {
         "project_id": project.id,
         "image_id": image_id,

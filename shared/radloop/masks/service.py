@@ -16,6 +16,7 @@ from radloop.images.uploads import Upload, refusal, unpack
 from radloop.imaging import formats
 from radloop.imaging.decode import decode
 from radloop.imaging.errors import Unreadable
+from radloop.imaging.limits import MOST_MASK_VALUES
 from radloop.imaging.picture import encode_png
 from radloop.masks.orm import Mask
 from radloop.projects.lock import lock_project
@@ -24,7 +25,6 @@ from radloop.users.orm import User
 from radloop.volumes.masks import found_mask, set_volume_mask
 from radloop.volumes.nifti import NIFTI
 
-_MOST_REGIONS = 8
 _ASPECT_TOLERANCE = 0.02
 
 
@@ -100,7 +100,7 @@ def binary_mask(levels: np.typing.NDArray[np.uint16], width: int, height: int) -
     top = len(counts) - 1
     if top == 0:
         raise Unreadable("The mask is empty.")
-    if np.count_nonzero(counts) <= _MOST_REGIONS:  # such as 1 for the left lung and 2 for the right
+    if np.count_nonzero(counts) <= MOST_MASK_VALUES:  # such as 1 for the left lung and 2 for the right
         inside = levels > 0
     elif counts[top // 8 : top - top // 8].sum() < 0.1 * levels.size:  # soft or JPEG edges
         inside = levels > top / 2

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from radloop.database.base import Base, utcnow
 from radloop.imaging.schemas import Drawings
+from radloop.models.schemas import Outcome
 
 
 class ModelVersion(Base):
@@ -34,6 +35,11 @@ class ModelVersion(Base):
     @property
     def is_ensemble(self) -> bool:
         return "layout" in self.encoder
+
+    @property
+    def lost(self) -> bool:
+        """It was clearly worse than the version that served when it was stored."""
+        return self.comparison is not None and self.comparison["outcome"] == Outcome.WORSE
 
 
 class Report(Base):

@@ -29,14 +29,14 @@ def get_version(db: Session, project_id: int, version: int) -> ModelVersion:
 def save_file(objects: ObjectStore, data: bytes) -> str:
     """Stored under its own checksum, so that no later write can replace it."""
     sha256 = hashlib.sha256(data).hexdigest()
-    objects.put(_key(sha256), data)
+    objects.put(model_key(sha256), data)
     return sha256
 
 
 def load_file(objects: ObjectStore, sha256: str) -> bytes:
-    data = objects.get(_key(sha256))
+    data = objects.get(model_key(sha256))
     if hashlib.sha256(data).hexdigest() != sha256:
-        raise Unavailable(f"The stored model {_key(sha256)} does not match its checksum.")
+        raise Unavailable(f"The stored model {model_key(sha256)} does not match its checksum.")
     return data
 
 
@@ -58,5 +58,5 @@ def named_metrics(project: Project, stored: dict[str, Any]) -> Metrics:
     return Metrics.model_validate(stored | {"findings": by_name})
 
 
-def _key(sha256: str) -> str:
+def model_key(sha256: str) -> str:
     return f"models/{sha256}.safetensors"

@@ -10,7 +10,7 @@ import urllib3
 from minio import Minio
 from minio.error import MinioException, S3Error
 
-from radloop.errors import NotFound, Unavailable
+from radloop.errors import NotFound, StoreAway
 from radloop.settings import Settings
 
 
@@ -40,7 +40,7 @@ class S3Store:
     def check(self) -> None:
         with _store_errors():
             if not self._client.bucket_exists(self._bucket):
-                raise Unavailable("The bucket is missing; run `radloop migrate`.")
+                raise StoreAway("The bucket is missing; run `radloop migrate`.")
 
     def put(self, key: str, data: bytes) -> None:
         with _store_errors():
@@ -72,6 +72,8 @@ def _store_errors() -> Iterator[None]:
     except S3Error as error:
         if error.code == "NoSuchKey":
             raise NotFound(f"The stored object {error.object_name} is missing.") from None
-        raise Unavailable(f"The object store refused the request: {error.code}.") from error
+        if error.code == "XMinioStorageFull":
+            raise StoreAway("The object store is full.") from error
+        raise StoreAway(f"The object store refused the request: {error.code}.") from error
     except (MinioException, urllib3.exceptions.HTTPError) as error:
-        raise Unavailable("The object store does not answer.") from error
+        raise StoreAway("The object store does not answer.") from error

@@ -12,6 +12,9 @@ from radloop.images.orm import Trash
 from radloop.synthetic.orm import Generator, Provenance, TrainedOn
 from radloop.synthetic.schemas import GeneratorState
 
+FOLLOWED = "It followed the image that it was generated from."
+CLEARED = "It was rejected, and later cleared away."
+
 
 def made_from(db: Session, image_ids: Collection[UUID]) -> list[UUID]:
     return [

@@ -16,6 +16,7 @@ from radloop.labels.orm import Label
 from radloop.labels.schemas import Answer, Source
 from radloop.projects.orm import Project
 from radloop.synthetic.agreement import agreement
+from radloop.synthetic.lineage import CLEARED
 from radloop.synthetic.orm import Generator, Provenance
 from radloop.synthetic.schemas import GeneratorOut, GeneratorState, ProvenanceOut, SyntheticReport
 
@@ -40,7 +41,8 @@ def synthetic_report(db: Session, project: Project) -> SyntheticReport:
     return SyntheticReport(
         waiting=counts.get((ImageStatus.READY, False), 0),
         read=counts.get((ImageStatus.READY, True), 0),
-        rejected=sum(count for (status, _), count in counts.items() if status is ImageStatus.EXCLUDED),
+        rejected=sum(count for (status, _), count in counts.items() if status is ImageStatus.EXCLUDED)
+        + (db.scalar(select(func.count()).where(*ours, Image.status_reason == CLEARED)) or 0),
         stopped=project.synthetic_stopped,
         trial=project.synthetic_trial,
         agreement=agreement(

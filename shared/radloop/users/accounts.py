@@ -4,8 +4,9 @@ from sqlalchemy.orm import Session
 from radloop.audit.log import record
 from radloop.errors import Conflict, NotFound
 from radloop.schema import fold
-from radloop.users.orm import User
-from radloop.users.schemas import NewUser, Role, UserChange
+from radloop.users import tokens
+from radloop.users.orm import Token, User
+from radloop.users.schemas import NewUser, Role, TokenKind, UserChange
 
 
 def find_user(db: Session, name: str) -> User | None:
@@ -39,6 +40,11 @@ def change_user(db: Session, name: str, change: UserChange, *, by: User) -> User
     changes = change.model_dump(exclude_none=True)
     for field, value in changes.items():
         setattr(user, field, value)
+    if change.sso is not None:
+        user.sso_subject = None
+    if change.sso:
+        user.password_hash = None
+        tokens.revoke(db, Token.user_id == user.id, Token.kind == TokenKind.LINK)
     if not any(each.role is Role.ADMIN and not each.disabled for each in (*admins, user)):
         raise Conflict("This is the last admin. Make another one first.")
     record(db, by, "user.change", subject=user.name, **changes)

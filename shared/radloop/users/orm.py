@@ -19,6 +19,9 @@ class User(Base):
     can_reidentify: Mapped[bool] = mapped_column(default=False)
     disabled: Mapped[bool] = mapped_column(default=False)
     password_hash: Mapped[str | None]
+    # They sign in only through the OpenID provider. Their first sign-in binds its name for them.
+    sso: Mapped[bool] = mapped_column(default=False)
+    sso_subject: Mapped[str | None] = mapped_column(unique=True, index=True)
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
 
     @property
@@ -35,5 +38,18 @@ class Token(Base):
     digest: Mapped[bytes] = mapped_column(unique=True)
     label: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
+    used_at: Mapped[datetime | None]
     expires_at: Mapped[datetime | None]
     revoked_at: Mapped[datetime | None]
+
+
+class PasswordAttempt(Base):
+    """A recent one that was wrong, or is still being checked."""
+
+    __tablename__ = "password_attempts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    # A keyed hash, since people type their password into that field.
+    name: Mapped[bytes]
+    address: Mapped[str]
+    at: Mapped[datetime]

@@ -29,12 +29,14 @@ class NewUser(Request):
     name: Annotated[Name, AfterValidator(_fits_a_path)]
     role: Role
     can_reidentify: bool = False
+    sso: bool = Field(False, description="The account waits for the single sign-on of this name.")
 
 
 class UserChange(Request):
     role: Role | None = None
     can_reidentify: bool | None = None
     disabled: bool | None = None
+    sso: bool | None = Field(None, description="Either way, the next single sign-on of this name binds anew.")
 
 
 class UserOut(Reply):
@@ -43,16 +45,19 @@ class UserOut(Reply):
     can_reidentify: bool
     disabled: bool
     has_password: bool
+    sso: bool
 
 
 class NewToken(Request):
     label: Name | None = None
+    days: int | None = Field(None, ge=1, le=36_500, description="Default: the most that the server allows.")
 
 
 class TokenOut(Reply):
     id: int
     label: str | None
     created_at: datetime
+    expires_at: datetime | None
 
 
 class IssuedToken(TokenOut):

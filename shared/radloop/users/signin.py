@@ -7,9 +7,9 @@ from argon2.exceptions import VerificationError
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
-from radloop.database.engine import Database
+from radloop.backend import Backend
 from radloop.errors import Forbidden, NotSignedIn
-from radloop.users import tokens
+from radloop.users import throttle, tokens
 from radloop.users.accounts import find_user
 from radloop.users.orm import Token, User
 from radloop.users.schemas import PasswordChange, TokenKind
@@ -17,41 +17,49 @@ from radloop.users.schemas import PasswordChange, TokenKind
 _hasher = PasswordHasher()
 
 
-def sign_in_with_password(database: Database, name: str, password: str) -> tuple[User, str]:
-    with database.read() as db:
+def sign_in_with_password(backend: Backend, name: str, password: str, address: str) -> tuple[User, str]:
+    _require_passwords(backend)
+    with backend.database.read() as db:
         user = find_user(db, name)
-    # Hashing is slow, so it happens outside the write transaction.
-    correct = _verify(user.password_hash if user else None, password)
-    with database.write() as db:
-        if user and correct and not user.disabled:
-            record(db, user, "sign_in", method="password")
-            return user, _new_session(db, user)
+    stored = user.password_hash if user and not user.disabled else None
+    correct = throttle.try_password(backend, name, address, lambda: _verify(stored, password))
+    with backend.database.write() as db:
+        if user and correct:
+            record(db, user, "sign_in", method="password", address=address)
+            return user, tokens.issue_session(db, user, backend.settings)
         # An unknown name is not recorded: people type their password into that field.
-        record(db, None, "sign_in.fail", subject=user.name if user else None)
+        record(db, None, "sign_in.fail", subject=user.name if user else None, address=address)
     raise NotSignedIn("The name or the password is wrong.")
 
 
-def sign_in_with_link(db: Session, secret: str) -> tuple[User, str]:
+def sign_in_with_link(backend: Backend, secret: str) -> tuple[User, str]:
     """Use up the link. The old password and sessions end, so that a link also serves as a reset."""
-    user = tokens.owner(db, secret, TokenKind.LINK)
-    if user is None or not tokens.revoke(db, tokens.matches(secret, TokenKind.LINK)):
-        raise NotSignedIn("This link has been used or has expired. Ask an admin for a new one.")
-    user.password_hash = None
-    _end_sessions(db, user)
-    record(db, user, "sign_in", method="link")
-    return user, _new_session(db, user)
+    with backend.database.write() as db:
+        user = tokens.owner(db, secret, TokenKind.LINK)
+        if user is None or not tokens.revoke(db, tokens.matches(secret, TokenKind.LINK)):
+            raise NotSignedIn("This link has been used or has expired. Ask an admin for a new one.")
+        user.password_hash = None
+        _end_sessions(db, user)
+        throttle.forgive(db, backend, user.name)
+        record(db, user, "sign_in", method="link")
+        return user, tokens.issue_session(db, user, backend.settings)
 
 
-def set_password(database: Database, user: User, change: PasswordChange) -> str:
+def set_password(backend: Backend, user: User, change: PasswordChange, address: str) -> str:
     """Every other session ends."""
-    if user.has_password and not _verify(user.password_hash, change.current):
+    _require_passwords(backend)
+    if user.sso:
+        raise Forbidden("You sign in through your organisation, so you have no password here.")
+    if user.has_password and not throttle.try_password(
+        backend, user.name, address, lambda: _verify(user.password_hash, change.current)
+    ):
         raise Forbidden("The current password is wrong.")
     password_hash = _hasher.hash(change.password)
-    with database.write() as db:
+    with backend.database.write() as db:
         db.get_one(User, user.id).password_hash = password_hash
         _end_sessions(db, user)
         record(db, user, "password.change")
-        return _new_session(db, user)
+        return tokens.issue_session(db, user, backend.settings)
 
 
 def sign_out(db: Session, user: User, secret: str) -> None:
@@ -59,8 +67,9 @@ def sign_out(db: Session, user: User, secret: str) -> None:
         record(db, user, "sign_out")
 
 
-def _new_session(db: Session, user: User) -> str:
-    return tokens.issue(db, user, TokenKind.SESSION)[1]
+def _require_passwords(backend: Backend) -> None:
+    if not backend.settings.passwords:
+        raise Forbidden("Passwords are turned off on this server.")
 
 
 def _end_sessions(db: Session, user: User) -> None:

@@ -12,9 +12,9 @@ from radloop.backend import Backend
 from radloop.database.base import utcnow
 from radloop.database.engine import insert_new
 from radloop.images import storage
-from radloop.images.moves import forget_pixels
 from radloop.images.orm import Image, ImageName, Trash
 from radloop.images.schemas import ImageStatus
+from radloop.images.trash import forget_pixels
 from radloop.imaging import formats
 from radloop.imaging.dicom import read_dicom
 from radloop.imaging.errors import Unreadable

@@ -7,9 +7,9 @@ import numpy as np
 from radloop.backend import Backend
 from radloop.errors import NotFound
 from radloop.images import storage
-from radloop.images.moves import forget_pixels
 from radloop.images.orm import Image, Trash
 from radloop.images.schemas import ImageStatus
+from radloop.images.trash import forget_pixels
 from radloop.imaging import formats
 from radloop.imaging.errors import Unreadable
 from radloop.masks.orm import Mask

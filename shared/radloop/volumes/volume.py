@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radloop.imaging.errors import Unreadable
-from radloop.imaging.limits import MAX_SLICES, MAX_VOXELS, check_size
+from radloop.imaging.limits import MAX_SLICES, MAX_VOXELS, MOST_MASK_VALUES, check_size
 from radloop.imaging.picture import Picture
 
 Voxels = NDArray[np.int16]
@@ -81,6 +81,6 @@ def has_few_values(volume: Volume) -> bool:
     seen: set[int] = set()
     for plane in volume.values:
         seen.update(np.unique(plane).tolist())
-        if len(seen) > 8:
+        if len(seen) > MOST_MASK_VALUES:
             return False
     return True

@@ -1,12 +1,15 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
 
-from radloop.audit.log import list_events
+from radloop.audit.log import export_events, list_events, record
 from radloop.audit.orm import AuditEvent
-from radloop.audit.schemas import AuditEventOut
+from radloop.audit.schemas import AuditCheck, AuditEventOut
+from radloop.audit.seals import check_chain
 from radloop.schema import Name
 from radloop_api.permissions import Admin, Server
+from radloop_api.routes.images import binary
 
 router = APIRouter(tags=["audit"])
 
@@ -24,3 +27,27 @@ def list_audit_events(
     """Newest first."""
     with backend.database.read() as db:
         return list_events(db, action=action, before=before, limit=limit)
+
+
+@router.get("/audit/export", **binary("application/jsonl", "text/csv"))
+def export_audit_log(
+    admin: Admin,
+    backend: Server,
+    format: Literal["jsonl", "csv"] = "jsonl",
+    after: Annotated[int, Query(ge=0, le=2**53, description="The last id of an earlier export.")] = 0,
+) -> StreamingResponse:
+    """Oldest first, with each event's seal."""
+    with backend.database.write() as db:
+        record(db, admin, "audit.export", after=after)
+    return StreamingResponse(
+        export_events(backend.database, as_csv=format == "csv", after=after),
+        media_type="text/csv" if format == "csv" else "application/jsonl",
+        headers={"Content-Disposition": f'attachment; filename="radloop-audit.{format}"'},
+    )
+
+
+@router.get("/audit/check")
+def check_audit_log(_: Admin, backend: Server) -> AuditCheck:
+    """Whether any event has been changed, added or removed behind radloop's back."""
+    with backend.database.snapshot() as db:
+        return check_chain(db, backend.keys)

@@ -4,23 +4,23 @@ from radloop.backend import Backend
 from radloop.users import signin
 from radloop.users.orm import User
 from radloop.users.schemas import LinkSignIn, PasswordChange, PasswordSignIn, UserOut
-from radloop_api.permissions import SESSION_COOKIE, Anyone, Server
+from radloop_api.permissions import SESSION_COOKIE, Address, Anyone, Server
 
 router = APIRouter(tags=["session"])
 
 
 @router.post("/session", response_model=UserOut)
-def sign_in(body: PasswordSignIn, response: Response, backend: Server) -> User:
-    user, secret = signin.sign_in_with_password(backend.database, body.name, body.password)
-    _set_cookie(response, backend, secret)
+def sign_in(body: PasswordSignIn, response: Response, address: Address, backend: Server) -> User:
+    """After too many wrong passwords, 429 with `Retry-After`."""
+    user, secret = signin.sign_in_with_password(backend, body.name, body.password, address)
+    set_session_cookie(response, backend, secret)
     return user
 
 
 @router.post("/session/link", response_model=UserOut)
 def sign_in_by_link(body: LinkSignIn, response: Response, backend: Server) -> User:
-    with backend.database.write() as db:
-        user, secret = signin.sign_in_with_link(db, body.token)
-    _set_cookie(response, backend, secret)
+    user, secret = signin.sign_in_with_link(backend, body.token)
+    set_session_cookie(response, backend, secret)
     return user
 
 
@@ -37,10 +37,12 @@ def get_me(user: Anyone) -> User:
 
 
 @router.put("/me/password", status_code=204)
-def set_password(user: Anyone, body: PasswordChange, response: Response, backend: Server) -> None:
-    _set_cookie(response, backend, signin.set_password(backend.database, user, body))
+def set_password(
+    user: Anyone, body: PasswordChange, response: Response, address: Address, backend: Server
+) -> None:
+    set_session_cookie(response, backend, signin.set_password(backend, user, body, address))
 
 
-def _set_cookie(response: Response, backend: Backend, secret: str) -> None:
+def set_session_cookie(response: Response, backend: Backend, secret: str) -> None:
     secure = backend.settings.base_url.startswith("https://")
     response.set_cookie(SESSION_COOKIE, secret, httponly=True, samesite="lax", secure=secure)

@@ -61,7 +61,7 @@ def create_token(
     owner: TokenOwner, user: Anyone, backend: Server, body: NewToken | None = None
 ) -> IssuedToken:
     with backend.database.write() as db:
-        return tokens.issue_api_token(db, owner, body.label if body else None, by=user)
+        return tokens.issue_api_token(db, owner, body or NewToken(), backend.settings.token_days, by=user)
 
 
 @router.get("/{name}/tokens", response_model=list[TokenOut])

@@ -1,6 +1,7 @@
 """The `cagan` cycle: train the class-aware GAN if it is due, and run a round. Also generating from one image."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
@@ -20,7 +21,7 @@ from radloop.synthetic.orm import Generator
 from radloop.synthetic.schemas import Generated
 from radloop_worker.jobs.films import load_film, load_squares
 from radloop_worker.jobs.generators import Generators, load_weights
-from radloop_worker.jobs.long_runs import checkpoint, pack_ids, unpack_ids
+from radloop_worker.jobs.long_runs import checkpoint, pack_ids, smaller, unpack_ids
 from radloop_worker.jobs.rounds import Round, new_round
 from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import Grey
@@ -94,6 +95,7 @@ def run_generation(attempt: Attempt) -> None:
 
 def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goals: list[Goal]) -> Generator:
     attempt, project, preset = generators.attempt, generators.project, PRESETS[generators.preset]
+    preset = replace(preset, batch=smaller(attempt, preset.batch))
     data = {
         "ids": pack_ids(snapshot.training.image_ids),
         "labels": torch.tensor(snapshot.training.labels),

@@ -8,7 +8,7 @@ import numpy as np
 from sqlalchemy import Select, exists, func, select
 
 from radloop.database.engine import chunks, insert_new
-from radloop.embeddings.orm import Embedding
+from radloop.embeddings.orm import Embedding, StaleShard
 from radloop.embeddings.shards import SHARD_ROWS, Place, load_vectors, save_shard
 from radloop.images.orm import Image, in_play
 from radloop.jobs.attempt import Attempt
@@ -99,3 +99,5 @@ class Embedder:
                 if storage_id in current
             ]
             insert_new(db, Embedding, rows)
+            if len(rows) < len(images):
+                db.add(StaleShard(space=self.encoder.space, shard=shard))

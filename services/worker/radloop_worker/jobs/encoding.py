@@ -1,10 +1,9 @@
 """A project's encoders: made, stored, kept warm, and shared between jobs with predictions going first."""
 
 import copy
-import hashlib
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,11 +12,11 @@ from uuid import UUID
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
 from radloop.backend import Backend
 from radloop.database.engine import chunks
+from radloop.embeddings.shards import space_of
 from radloop.errors import Conflict, Invalid
 from radloop.imaging.picture import decode_png
 from radloop.models import registry
@@ -25,7 +24,8 @@ from radloop.volumes.preparation import Prepared
 from radloop_worker.jobs.turns import turns
 from radloop_worker.learning.arrays import Grey, Vectors
 from radloop_worker.learning.backbone import Backbone, Cells
-from radloop_worker.learning.device import choose_device
+from radloop_worker.learning.checkpoints import part
+from radloop_worker.learning.device import choose_device, is_out_of_memory
 from radloop_worker.learning.encoder import Encoder
 from radloop_worker.learning.projection import Projection
 from radloop_worker.learning.volumes.framing import SLABS, cube, field_of, slabs
@@ -66,10 +66,6 @@ class StoredEncoder:
             with turns.take(urgent=urgent):
                 rows.append(encoder.logits(voxels))
         return np.stack(rows)
-
-
-def space_of(description: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def pretrained(backend: Backend, name: str, pixels: int) -> tuple[Backbone, str]:
@@ -156,32 +152,43 @@ def _open(backend: Backend, described: str) -> StoredEncoder:
         return StoredEncoder(description, ensemble.to(choose_device(backend.settings.device)), frozenset())
     backbone, checksum = pretrained(backend, description["name"], description["pixels"])
 
-    def part(prefix: str) -> dict[str, NDArray[Any]]:
-        return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
-
     if description["fine_tuned"]:
         backbone = copy.deepcopy(backbone)
-        backbone.load_state_dict({key: torch.tensor(array) for key, array in part("backbone.").items()})
+        backbone.load_state_dict(
+            {key: torch.tensor(array) for key, array in part("backbone", arrays).items()}
+        )
     elif checksum != description["weights_sha256"]:
         raise Conflict(
             f"The weights of {description['name']} on this worker are not those that the model was fitted with. "
             "The next cycle refits it."
         )
     tuned_on = frozenset(UUID(bytes=row.tobytes()) for row in arrays.get("tuned_on", []))
-    return StoredEncoder(description, Encoder(backbone, Projection(part("projection."))), tuned_on)
+    return StoredEncoder(description, Encoder(backbone, Projection(part("projection", arrays))), tuned_on)
 
 
 def _cells(backbone: Backbone, field: int | None, inputs: Sequence[bytes], urgent: bool) -> Cells:
-    """A volume's are the largest over its slabs."""
+    return features_of(inputs, field, lambda images: _in_turns(backbone, images, urgent))
+
+
+def features_of(
+    inputs: Sequence[bytes], field: int | None, compute: Callable[[Sequence[Grey]], Cells]
+) -> Cells:
+    """Of previews; or with a `field`, of prepared volumes, each as the largest values over its slabs."""
     if field is None:
-        return _in_turns(backbone, [decode_png(each) for each in inputs], urgent)
-    volumes = (slabs(Prepared.from_bytes(each).values, field) for each in inputs)
-    return np.stack([_in_turns(backbone, each, urgent).max(0) for each in volumes])
+        return compute([decode_png(each) for each in inputs])
+    return np.stack([compute(slabs(Prepared.from_bytes(each).values, field)).max(0) for each in inputs])
 
 
 def _in_turns(backbone: Backbone, images: Sequence[Grey], urgent: bool) -> Cells:
-    parts = []
-    for start in range(0, len(images), backbone.batch_size):
-        with turns.take(urgent=urgent):
-            parts.append(backbone.cells(images[start : start + backbone.batch_size]))
+    """A GPU that training also uses may have no room for a whole batch."""
+    parts, size = [], backbone.batch_size
+    while len(images):
+        try:
+            with turns.take(urgent=urgent):
+                parts.append(backbone.cells(images[:size]))
+            images = images[size:]
+        except RuntimeError as error:
+            if size == 1 or not is_out_of_memory(error):
+                raise
+            size //= 2
     return np.concatenate(parts)

@@ -15,7 +15,15 @@ from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.jobs.encoding import store_ensemble
 from radloop_worker.jobs.films import each_volume, scratch_array
-from radloop_worker.jobs.long_runs import Checkpoint, Pace, checkpoint, chosen_preset, pack_labels, unpack_ids
+from radloop_worker.jobs.long_runs import (
+    Checkpoint,
+    Pace,
+    checkpoint,
+    chosen_preset,
+    pack_labels,
+    smaller,
+    unpack_ids,
+)
 from radloop_worker.jobs.model_files import save_model
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.device import choose_device
@@ -36,7 +44,10 @@ def run_ensemble(attempt: Attempt) -> None:
         raise Conflict("The 3D ensemble needs labelled training volumes, and there are none yet.")
     with checkpoint(attempt, project, pack_labels(snapshot.training)) as saved:
         image_ids = unpack_ids(saved.data["ids"])
-        size = replace(PRESETS[preset], at_once=attempt.job.params["at_once"] or PRESETS[preset].at_once)
+        size = replace(
+            PRESETS[preset],
+            at_once=smaller(attempt, attempt.job.params["at_once"] or PRESETS[preset].at_once),
+        )
         training = _train(attempt, project, size, image_ids, saved)
         attempt.report(_TRAINING_SHARE, "Comparing it with the slice model")
         trained_on = LabelledImages(

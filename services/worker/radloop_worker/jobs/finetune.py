@@ -1,7 +1,7 @@
 """The `finetune` cycle: train a whole backbone, and offer it to the fast loop if validation says that it is better."""
 
 import copy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from uuid import UUID
 
 from radloop.cycles.schemas import CycleResult
@@ -13,7 +13,15 @@ from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.datasets import projection_sample
 from radloop_worker.jobs.encoding import make_encoder, pretrained
 from radloop_worker.jobs.films import load_previews, load_squares
-from radloop_worker.jobs.long_runs import Checkpoint, Pace, checkpoint, chosen_preset, pack_labels, unpack_ids
+from radloop_worker.jobs.long_runs import (
+    Checkpoint,
+    Pace,
+    checkpoint,
+    chosen_preset,
+    pack_labels,
+    smaller,
+    unpack_ids,
+)
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.backbone import PAPER_NETWORKS
 from radloop_worker.learning.device import choose_device
@@ -35,6 +43,7 @@ def _train(
     attempt: Attempt, project: Project, name: str, preset: str, saved: Checkpoint
 ) -> tuple[FineTuning, list[UUID]]:
     size, image_ids, pace = PRESETS[preset], unpack_ids(saved.data["ids"]), Pace(attempt)
+    size = replace(size, batch=smaller(attempt, size.batch))
     if not image_ids:
         raise Conflict("Fine-tuning needs labelled training images, and there are none yet.")
     tuning = FineTuning(

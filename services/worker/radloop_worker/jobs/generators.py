@@ -10,7 +10,7 @@ from safetensors.torch import load, save
 from sqlalchemy import insert, select, update
 
 from radloop.cycles.schemas import Recipe, SizePreset
-from radloop.database.engine import chunks
+from radloop.database.engine import chunks, is_outage
 from radloop.errors import Conflict
 from radloop.images import storage
 from radloop.images.orm import Image
@@ -146,8 +146,9 @@ class Generators:
                     [{"image_id": each, "generator_id": generator.id} for each in trained_on],
                 )
                 project.synthetic_unhelpful = False  # a new generator gets a hearing of its own
-        except Exception:
-            storage.remove(self.backend.objects, generator.storage_id)
+        except Exception as error:
+            if not is_outage(error):  # a commit whose answer was lost may have gone through
+                storage.remove(self.backend.objects, generator.storage_id)
             raise
         return generator
 

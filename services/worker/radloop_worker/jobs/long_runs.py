@@ -1,5 +1,6 @@
 """What every training recipe needs: a preset, a checkpoint to go on from, and word of how long it will take."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,11 +12,11 @@ from sqlalchemy import select
 from torch import Tensor
 
 from radloop.cycles.schemas import SizePreset
-from radloop.database.engine import chunks
-from radloop.errors import NotFound
+from radloop.database.engine import chunks, is_outage
+from radloop.errors import NotFound, StoreAway
 from radloop.images.orm import Image, in_play
-from radloop.jobs.attempt import Attempt
-from radloop.jobs.orm import Job
+from radloop.jobs.attempt import Attempt, Superseded
+from radloop.jobs.orm import Job, checkpoint_prefix
 from radloop.jobs.schemas import ACTIVE
 from radloop.projects.orm import Project
 from radloop_worker.jobs.datasets import LabelledImages
@@ -23,11 +24,17 @@ from radloop_worker.learning.checkpoints import State, nest, part
 from radloop_worker.learning.device import default_preset
 from radloop_worker.learning.training import Training
 
-_SECONDS_BETWEEN_REPORTS, _SECONDS_BETWEEN_CHECKPOINTS = 1, 120
+logger = logging.getLogger(__name__)
+_SECONDS_BETWEEN_REPORTS = 1
 
 
 def chosen_preset(attempt: Attempt, device: torch.device) -> SizePreset:
     return SizePreset(attempt.job.params["preset"] or default_preset(device))
+
+
+def smaller(attempt: Attempt, batch: int) -> int:
+    """After each time that the job ran out of memory. Batch statistics need two."""
+    return max(batch >> attempt.job.halvings, 2)
 
 
 def pack_ids(image_ids: Sequence[UUID]) -> Tensor:
@@ -68,6 +75,7 @@ class Checkpoint:
     """`data` is what is trained on, with images under names that end in "ids". A resumed run keeps to its own."""
 
     def __init__(self, attempt: Attempt, project: Project, key: str, data: State) -> None:
+        self._attempt = attempt
         self._objects, self._key, self._saved_at = attempt.backend.objects, key, time.monotonic()
         self.data, self.state = data, State()
         with suppress(NotFound):
@@ -83,10 +91,13 @@ class Checkpoint:
                 }
             if not gone and began_with["findings"].equal(data["findings"]):
                 self.data, self.state = began_with, part("state", stored)
+                logger.info("Job %d resumes at step %d.", attempt.job.id, self.state["step"])
 
     def keep(self, state: Callable[[], State], *, now: bool = False) -> None:
-        if now or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
-            self._objects.put(self._key, save(nest("state", state()) | nest("data", self.data)))
+        if now or time.monotonic() - self._saved_at > self._attempt.backend.settings.checkpoint_seconds:
+            with suppress(StoreAway):  # training needs no store until it ends
+                self._objects.put(self._key, save(nest("state", state()) | nest("data", self.data)))
+                self._attempt.note(deaths=0)
             self._saved_at = time.monotonic()
 
     def train(
@@ -103,13 +114,19 @@ class Checkpoint:
 
 @contextmanager
 def checkpoint(attempt: Attempt, project: Project, data: State, name: str = "") -> Iterator[Checkpoint]:
-    backend, job = attempt.backend, attempt.job
-    key = f"checkpoints/{project.uid.hex}-{job.id}-{name}.safetensors"
+    """One from before the batch was halved does not fit. What is left behind is swept once the job has ended."""
+    key = f"{checkpoint_prefix(project, attempt.job)}{name}-{attempt.job.halvings}.safetensors"
     findings = torch.tensor([finding.id for finding in project.findings])
     try:
         yield Checkpoint(attempt, project, key, data | {"findings": findings})
-    finally:
-        with backend.database.read() as db:
-            row = db.get_one(Job, job.id)
-        if row.state not in ACTIVE or row.attempt == job.attempt:  # else another attempt needs it
-            backend.objects.delete(key)
+    except Superseded:
+        with attempt.backend.database.read() as db:
+            if db.get_one(Job, attempt.job.id).state not in ACTIVE:
+                attempt.backend.objects.delete(key)
+        raise
+    except Exception as error:
+        if not is_outage(error):
+            attempt.backend.objects.delete(key)
+        raise
+    with suppress(StoreAway):
+        attempt.backend.objects.delete(key)

@@ -15,7 +15,7 @@ from radloop.synthetic.schemas import GrowthPoint
 from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.jobs.films import load_squares
 from radloop_worker.jobs.generators import Generators, load_weights
-from radloop_worker.jobs.long_runs import checkpoint, pack_ids, unpack_ids
+from radloop_worker.jobs.long_runs import checkpoint, pack_ids, smaller, unpack_ids
 from radloop_worker.jobs.rounds import Round, new_round
 from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import ABSENT, NOT_READ, PRESENT, Labels, Vectors
@@ -94,6 +94,7 @@ def _train(
     generators: Generators, snapshot: Snapshot, subject: str, target: Labels, place: int, of: int
 ) -> Generator:
     attempt, project, preset = generators.attempt, generators.project, PRESETS[generators.preset]
+    preset = replace(preset, batch=smaller(attempt, preset.batch))
     data = {
         "ids": pack_ids(_members(snapshot.training, target)),
         "reference_ids": pack_ids(_members(snapshot.held_out, target)[: 2 * preset.measured]),

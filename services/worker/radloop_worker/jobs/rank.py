@@ -15,6 +15,7 @@ from radloop.labels.doubts import send_doubts
 from radloop.models.orm import ModelVersion
 from radloop.models.registry import list_versions
 from radloop.models.schemas import Outcome
+from radloop.objects.holds import delete_unused
 from radloop.patients.splits import fix_labelled_splits
 from radloop.projects.orm import Project
 from radloop.projects.shortcuts import shortcut_warnings
@@ -26,8 +27,10 @@ from radloop_worker.jobs.embed import Embedder
 from radloop_worker.jobs.encoding import StoredEncoder, open_encoder
 from radloop_worker.jobs.model_files import save_model
 from radloop_worker.jobs.ranking import rank, score_all, store_scores
+from radloop_worker.jobs.serving import choose_ensemble, knows_every_finding
 from radloop_worker.jobs.trial import try_synthetic
 from radloop_worker.jobs.workspace import Snapshot, Workspace
+from radloop_worker.learning.evaluation import Comparison
 from radloop_worker.learning.evidence import likely_errors
 
 _MOST_DOUBTS = 200
@@ -35,10 +38,6 @@ _MOST_DOUBTS = 200
 
 def run_rank(attempt: Attempt) -> None:
     _Cycle(attempt).run()
-
-
-def _lost(model: ModelVersion) -> bool:
-    return model.comparison is not None and model.comparison["outcome"] == Outcome.WORSE
 
 
 class _Cycle:
@@ -54,7 +53,7 @@ class _Cycle:
         # `serving` is always a head that cycles refit. An ensemble may then serve in its stead.
         self.instead: ModelVersion | None = None
         if self.serving and self.serving.is_ensemble:
-            heads = [model for model in self.versions if not model.is_ensemble and not _lost(model)]
+            heads = [model for model in self.versions if not model.is_ensemble and not model.lost]
             self.instead, self.serving = self.serving, heads[-1] if heads else None
         self._head_is_pinned = self.project.pinned and not self.instead
         self.workspaces: dict[str, Workspace] = {}
@@ -79,12 +78,17 @@ class _Cycle:
         if encoder:
             self.snapshot = Snapshot(self.attempt, self.project)
             wanted = self._workspace(encoder)
-            self._learn(wanted)
-            behind = self._with_ensemble()
+            head = self._learn(wanted)
+            ensemble = self._with_ensemble(head)
+            self._rank(wanted, head, ensemble)
+            if head:
+                self._review(head)
             with self.backend.database.read() as db:
                 self.changes["shortcuts"] = shortcut_warnings(db, self.project)
             embedded += sum(each.embedder.embedded for each in self.workspaces.values())
-            waiting = max(wanted.embedder.waiting(), behind)
+            waiting = max(
+                each.embedder.waiting() for each in (wanted, self._of(ensemble) if ensemble else wanted)
+            )
         with self.attempt.write() as (db, project):
             # Only changes from before the cycle began are seen: a later one may be to the settings that it has read.
             project.unseen_changes -= self.project.unseen_changes
@@ -97,8 +101,11 @@ class _Cycle:
                 result |= {"model_version": self.stored[-1].version, "comparison": self.stored[-1].comparison}
             self.attempt.succeed(db, CycleResult.model_validate(result).model_dump(mode="json"))
 
-    def _learn(self, wanted: Workspace) -> None:
-        """A new encoder takes over in one step: once every image is embedded, and if it is not worse."""
+    def _learn(self, wanted: Workspace) -> ModelVersion | None:
+        """Returns the head that is to serve.
+
+        A new encoder takes over in one step: once every image is embedded, and if it is not worse.
+        """
         current = None
         if self.serving:
             with suppress(Conflict):  # its weights are gone, so there is nothing to keep
@@ -112,75 +119,59 @@ class _Cycle:
                 if current is not wanted and not wanted.embedder.waiting():
                     current.embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
                 self._fit(current)
-        serving = self.serving if self.serving and self.serving.space in self.workspaces else None
-        workspace = self.workspaces[serving.space] if serving else wanted
-        self.attempt.report(0.85, "Ranking the pool")
-        self._rank(workspace, serving, serves=True, picks=True)
-        if serving:
-            self.changes["curve"] = review.learning_curve(workspace, self.versions)
-            if self.stored:
-                self.changes["gain"] = review.selection_gain(workspace)
-            self.changes["oversampling"], self.weights = review.oversampling(
-                workspace, serving, self.versions
+        return self.serving if self.serving and self.serving.space in self.workspaces else None
+
+    def _with_ensemble(self, head: ModelVersion | None) -> ModelVersion | None:
+        """The latest one, stored as a version if it is new."""
+        if not (fields := self.project.ensemble):
+            return None
+        latest = next((model for model in self.versions if model.space == fields["space"]), None)
+        if latest is None:
+            latest = ModelVersion(project_id=self.project.id, version=len(self.versions) + 1, **fields)
+            latest.comparison = asdict(self._compare(latest, head)) if head else None
+            self.versions.append(latest)
+            self.stored.append(latest)
+        if not self.project.pinned:
+            self.instead = choose_ensemble(
+                head, latest, self.instead, self.snapshot.training.findings, self._compare
             )
-            if self.stored and self.project.settings.stop_on_plateau:
+        for model in {latest, self.instead or latest}:
+            self._of(model).embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
+        return latest
+
+    def _rank(self, wanted: Workspace, head: ModelVersion | None, ensemble: ModelVersion | None) -> None:
+        """The scores are those of the model that serves. An ensemble's disagreement picks, whether it serves or not."""
+        self.attempt.report(0.85, "Ranking the pool")
+        serves, picks = self.instead or head, head
+        if ensemble and self.project.settings.strategy == "auto" and len(self._of(ensemble).embedded.pool):
+            picks = ensemble if knows_every_finding(ensemble, self.snapshot.training.findings) else head
+        scores = {model: score_all(self._of(model), model) for model in {serves, picks} if model}
+        self.changes["scores_key"] = (
+            store_scores(self._of(serves), serves, scores[serves]) if serves else None
+        )
+        if serves:
+            self.changes["metrics"] = self.snapshot.metrics(*self._of(serves).score_version(serves))
+        # More than the batch, since readers go on taking images while this is worked out.
+        count, seed = self.size + 10, [self.project.seed, self.attempt.job.id]
+        self.picks = (
+            rank(self._of(picks), picks, scores[picks], count, seed)
+            if picks
+            else rank(wanted, None, None, count, seed)
+        )
+
+    def _review(self, head: ModelVersion) -> None:
+        workspace = self._of(head)
+        self.changes["curve"] = review.learning_curve(workspace, self.versions)
+        self.changes["oversampling"], self.weights = review.oversampling(workspace, head, self.versions)
+        if any(not model.is_ensemble for model in self.stored):
+            self.changes["gain"] = review.selection_gain(workspace)
+            if self.project.settings.stop_on_plateau:
                 self.changes["paused_because"] = review.plateau(workspace, self.versions)
 
-    def _rank(self, workspace: Workspace, model: ModelVersion | None, *, serves: bool, picks: bool) -> None:
-        scores = score_all(workspace, model) if model else None
-        if serves:
-            if unused := self.changes.get("scores_key"):
-                self.backend.objects.delete(unused)
-            self.changes["scores_key"] = store_scores(workspace, model, scores) if model and scores else None
-            if model:
-                self.changes["metrics"] = self.snapshot.metrics(*workspace.score_version(model))
-        if picks:  # more than the batch, since readers go on taking images while this is worked out
-            self.picks = rank(
-                workspace, model, scores, self.size + 10, [self.project.seed, self.attempt.job.id]
-            )
-
-    def _with_ensemble(self) -> int:
-        """Its disagreement ranks, and it serves if it validates better. Returns the volumes that it has yet to see."""
-        if not (fields := self.project.ensemble):
-            return 0
-        stored = next((model for model in self.versions if model.space == fields["space"]), None)
-        model = stored or ModelVersion(project_id=self.project.id, version=len(self.versions) + 1, **fields)
-        workspace, rival = self._workspace(open_encoder(self.backend, model.encoder)), self.serving
-        workspace.embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
-        comparison = None
-        if rival and (theirs := self.workspaces.get(rival.space)):
-            comparison = self.snapshot.judge.compare(
-                workspace.score_version(model)[0], theirs.score_version(rival)[0]
-            )
-        if not stored:
-            model.comparison = asdict(comparison) if comparison else None
-            self.versions.append(model)
-            self.stored.append(model)
-        complete = set(self.snapshot.training.findings) <= set(model.findings)
-        if not self.project.pinned:
-            earlier, self.instead = (
-                self.instead,
-                model if complete and comparison and comparison.is_ahead else None,
-            )
-            if complete and earlier and earlier is not model and self._beats(earlier, self.instead or rival):
-                self.instead = earlier  # retraining need not have helped
-        waiting = workspace.embedder.waiting()
-        picks = self.project.settings.strategy == "auto" and complete and len(workspace.embedded.pool) > 0
-        self._rank(workspace, model, serves=self.instead is model, picks=picks)
-        if self.instead and self.instead is not model:
-            older = self._workspace(open_encoder(self.backend, self.instead.encoder))
-            older.embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
-            self._rank(older, self.instead, serves=True, picks=False)
-        return waiting
-
-    def _beats(self, model: ModelVersion, other: ModelVersion | None) -> bool:
-        if other is None or model.findings != other.findings:
-            return False
-        ours, theirs = (
-            self._workspace(open_encoder(self.backend, each.encoder)).score_version(each)[0]
-            for each in (model, other)
+    def _compare(self, model: ModelVersion, other: ModelVersion) -> Comparison:
+        return self.snapshot.judge.compare(
+            *(self._of(each).score_version(each)[0] for each in (model, other))
         )
-        return self.snapshot.judge.compare(ours, theirs).is_ahead
 
     def _fit(self, workspace: Workspace) -> None:
         """Store a version, unless these labels already have one, and serve it unless it is clearly worse."""
@@ -227,7 +218,7 @@ class _Cycle:
 
     def _overtaken(self, model: ModelVersion) -> bool:
         """It did not lose, yet another version serves, as after a pin or a change of encoder. It needs a new trial."""
-        return not _lost(model) and model is not self.serving and not self._head_is_pinned
+        return not model.lost and model is not self.serving and not self._head_is_pinned
 
     def _publish(self, db: Session, project: Project) -> int:
         db.add_all(self.stored)
@@ -235,12 +226,15 @@ class _Cycle:
             serving = self.instead or self.serving
             project.serving_version = serving.version if serving else None
         if (old := project.scores_key) and "scores_key" in self.changes:
-            after_commit(db, lambda: self.backend.objects.delete(old))
+            after_commit(db, lambda: delete_unused(self.backend, [old]))
         for column, value in self.changes.items():
             setattr(project, column, value)
         set_weights(db, project, self.weights)
         send_doubts(db, project, by=None)
         return replace_queue(db, project, self.size, self.picks, self.attempt.job.id)
+
+    def _of(self, model: ModelVersion) -> Workspace:
+        return self.workspaces.get(model.space) or self._workspace(open_encoder(self.backend, model.encoder))
 
     def _workspace(self, encoder: StoredEncoder) -> Workspace:
         return self.workspaces.setdefault(encoder.space, Workspace(self.snapshot, encoder))

@@ -67,7 +67,7 @@ class Round:
                 "image_ids": image_ids,
             }
             yield db, project, summary
-        self.arrivals = []
+            self.arrivals = []  # before the commit: one whose answer is lost may have gone through
 
     def end_cycle(self, generators: Sequence[Generator], skipped: Sequence[str], **changes: Any) -> None:
         with self.publishing() as (db, project, summary):

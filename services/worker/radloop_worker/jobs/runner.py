@@ -5,8 +5,10 @@ import sys
 import threading
 from collections.abc import Callable
 
+from radloop import logs
 from radloop.backend import Backend
 from radloop.cycles.schemas import Recipe
+from radloop.database.engine import is_outage
 from radloop.errors import RadloopError
 from radloop.jobs.attempt import Attempt, Superseded
 from radloop.jobs.orm import Job
@@ -17,8 +19,10 @@ from radloop_worker.jobs import questions
 from radloop_worker.jobs.cagan import run_cagan, run_generation
 from radloop_worker.jobs.ensemble import run_ensemble
 from radloop_worker.jobs.finetune import run_finetune
+from radloop_worker.jobs.gpus import training_place
 from radloop_worker.jobs.projected import run_projected
 from radloop_worker.jobs.rank import run_rank
+from radloop_worker.learning.device import is_out_of_memory
 from radloop_worker.learning.errors import LearningError
 
 logger = logging.getLogger(__name__)
@@ -46,8 +50,8 @@ _RUN: dict[JobKind, Callable[[Attempt], None]] = {
 }
 # Cycles get fewer slots than there are threads, so that a prediction always finds one free.
 THREADS = 8
+_MOST_HALVINGS = 4
 _SLOTS = {
-    JobQueue.TRAIN: threading.Semaphore(1),
     JobQueue.FAST: threading.Semaphore(2),
     JobQueue.PREDICT: threading.Semaphore(THREADS),
 }
@@ -57,15 +61,17 @@ def take_job(backend: Backend, job_id: int) -> None:
     """Returning without a claim is safe: the scheduler sends a queued job again."""
     with backend.database.read() as db:
         job = db.get(Job, job_id)
-    if job is None or job.state is not JobState.QUEUED or not _SLOTS[job.queue].acquire(blocking=False):
+    if job is None or job.state is not JobState.QUEUED:
         return
-    try:
-        if job.queue is JobQueue.TRAIN:
-            _in_a_subprocess(job_id)
-        else:
+    if job.queue is JobQueue.TRAIN:
+        with training_place(backend.settings) as variables:
+            if variables is not None:
+                _in_a_subprocess(job_id, variables)
+    elif _SLOTS[job.queue].acquire(blocking=False):
+        try:
             run_job(backend, job_id)
-    finally:
-        _SLOTS[job.queue].release()
+        finally:
+            _SLOTS[job.queue].release()
 
 
 def run_job(backend: Backend, job_id: int) -> None:
@@ -74,21 +80,39 @@ def run_job(backend: Backend, job_id: int) -> None:
         job = db.get(Job, job_id)
     if not (attempt := job and Attempt.claim(backend, job)):
         return
+    logs.context.set({"job_id": job_id})
     try:
         with attempt.heartbeat():
             _RUN[attempt.job.kind](attempt)
     except Superseded:
         logger.info("Job %d was cancelled or taken over.", job_id)
-    except (RadloopError, LearningError) as error:
-        logger.warning("Job %d failed: %s", job_id, error)
-        attempt.fail(str(error))
     except Exception as error:
-        logger.exception("Job %d failed.", job_id)
+        _handle(attempt, error)
+
+
+def _handle(attempt: Attempt, error: Exception) -> None:
+    job = attempt.job
+    if is_outage(error) and job.kind is JobKind.CYCLE:  # nobody is waiting for an answer
+        cause = str(error) if isinstance(error, RadloopError) else "The database was unavailable."
+        logger.warning("Job %d will be tried again: %s", job.id, cause)
+        attempt.give_back(f"Waiting to try again. {cause}")
+    elif is_out_of_memory(error) and job.queue is JobQueue.TRAIN and job.halvings < _MOST_HALVINGS:
+        logger.warning("Job %d ran out of GPU memory, and will be tried with half the batch.", job.id)
+        attempt.give_back("Out of GPU memory. Trying again with half the batch.", halvings=job.halvings + 1)
+    elif is_out_of_memory(error):
+        attempt.fail("The GPU ran out of memory, even with a smaller batch. Try a smaller preset.")
+    elif isinstance(error, RadloopError | LearningError):
+        logger.warning("Job %d failed: %s", job.id, error)
+        attempt.fail(str(error))
+    else:
+        logger.exception("Job %d failed.", job.id)
         attempt.fail(f"An unexpected {type(error).__name__}. The worker's log has the details.")
 
 
-def _in_a_subprocess(job_id: int) -> None:
+def _in_a_subprocess(job_id: int, variables: dict[str, str]) -> None:
     """Training gives all its memory back when it ends, cannot take the worker down, and dies with it."""
     command = [sys.executable, "-P", "-m", "radloop_worker", "--job", str(job_id)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {SUPERVISED: "1"}) as child:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, env=os.environ | variables | {SUPERVISED: "1"}
+    ) as child:
         child.wait()

@@ -31,3 +31,9 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=fast_dtype(device) is torch.bfloat16)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a GPU. cuDNN, cuBLAS and MPS say so only in their messages."""
+    said = ("out of memory", "_STATUS_ALLOC_FAILED")
+    return isinstance(error, RuntimeError) and any(words in str(error) for words in said)

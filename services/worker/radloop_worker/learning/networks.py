@@ -7,11 +7,11 @@ from typing import Any
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
 
 from radloop_worker.learning.errors import LearningError
+from radloop_worker.learning.weights import WEIGHTS, hub_file
 
 # From the names in transformers' DINOv2 to those in timm's.
 _RENAMED = {
@@ -29,48 +29,57 @@ def load_network(source: str | Path, pixels: int) -> Any:
     """`source` is a timm name, `owner/name` on Hugging Face, or a folder with config.json and model.safetensors."""
     try:
         if isinstance(source, str) and "/" not in source:
-            network = _from_timm(source, source, pixels)
+            network = _from_timm(source, {}, hub_file(*files_of(source)[0]), pixels)
         else:
             config = json.loads(_file(source, "config.json").read_text())
             if config.get("model_type") == "dinov2":
                 network = _from_dinov2(source, config, pixels)
             elif "architecture" in config:
-                _file(source, "model.safetensors")  # so that timm never turns to a pickle
-                prefix = "local-dir" if isinstance(source, Path) else "hf-hub"
-                network = _from_timm(f"{prefix}:{source}", config["architecture"], pixels)
+                network = _from_timm(config["architecture"], config, _file(source, WEIGHTS), pixels)
             else:
                 raise LearningError(f"{source} is neither a timm model nor a DINOv2. Choose another encoder.")
     except LearningError:
         raise
     except Exception as error:
-        remedy = "The worker needs to reach huggingface.co once, or a copy of its cache in HF_HOME."
-        if isinstance(source, Path):
-            remedy = "The folder needs config.json and model.safetensors."
         raise LearningError(
-            f"The weights of {source} could not be loaded ({type(error).__name__}). {remedy}"
+            f"The weights of {source} could not be loaded ({type(error).__name__}). "
+            f"Its folder needs a config.json and a {WEIGHTS} that are whole."
         ) from error
     if not hasattr(network, "forward_intermediates"):
         raise LearningError(f"{source} does not give feature maps. Choose another encoder.")
     return network
 
 
+def files_of(name: str) -> list[tuple[str, str]]:
+    """What `load_network` fetches, as repositories on Hugging Face and files in them."""
+    if "/" not in name:
+        return [(str(_timm_config(name).hf_hub_id), WEIGHTS)]
+    is_dinov2 = json.loads(hub_file(name, "config.json").read_text()).get("model_type") == "dinov2"
+    return [(name, file) for file in (WEIGHTS, "config.json", *["preprocessor_config.json"] * is_dinov2)]
+
+
 def _file(source: str | Path, name: str) -> Path:
-    return (
-        (source / name).resolve(strict=True)
-        if isinstance(source, Path)
-        else Path(hf_hub_download(source, name))
-    )
+    return source / name if isinstance(source, Path) else hub_file(source, name)
 
 
-def _from_timm(name: str, architecture: str, pixels: int) -> Any:
+def _timm_config(name: str) -> Any:
     try:
-        config = timm.get_pretrained_cfg(architecture) if timm.is_model(architecture) else None
+        config = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # a known architecture with an unknown tag
         config = None
     if config is None:
-        raise LearningError(f"timm has no pretrained model named {architecture!r}. Choose another encoder.")
-    size: dict[str, Any] = {"img_size": pixels} if config.fixed_input_size else {}
-    return timm.create_model(name, pretrained=True, num_classes=0, **size)
+        raise LearningError(f"timm has no pretrained model named {name!r}. Choose another encoder.")
+    return config
+
+
+def _from_timm(name: str, saved: dict[str, Any], weights: Path, pixels: int) -> Any:
+    """Given the file itself, so that timm neither calls out nor turns to a pickle."""
+    options: dict[str, Any] = {"img_size": pixels} if _timm_config(name).fixed_input_size else {}
+    described = saved.get("pretrained_cfg", {})
+    overlay = {key: described[key] for key in ("mean", "std", "num_classes") if key in described}
+    overlay |= {"file": str(weights), "custom_load": False}
+    options = saved.get("model_args", {}) | options | {"num_classes": 0}
+    return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, **options)
 
 
 def _from_dinov2(source: str | Path, config: dict[str, Any], pixels: int) -> Any:
@@ -86,7 +95,7 @@ def _from_dinov2(source: str | Path, config: dict[str, Any], pixels: int) -> Any
         num_classes=0,
     )
     weights = {}
-    for name, tensor in load_file(_file(source, "model.safetensors")).items():
+    for name, tensor in load_file(_file(source, WEIGHTS)).items():
         for old, new in _RENAMED.items():
             name = re.sub(old, new, name)
         weights[name] = tensor

@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from radloop.files import write_durably
-from radloop.imaging.picture import decode_png
-from radloop.volumes.preparation import Prepared
+from radloop_worker.jobs.encoding import features_of
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.backbone import Backbone
-from radloop_worker.learning.volumes.framing import slabs
 
 
 def batched(backbone: Backbone, *, averaged: bool) -> Callable[[Sequence[Grey]], NDArray[np.float16]]:
@@ -44,11 +42,7 @@ def cached_features(
     advance(len(paths) - len(missing))
     for start in range(0, len(missing), backbone.batch_size):
         batch = missing[start : start + backbone.batch_size]
-        if field:
-            volumes = (slabs(Prepared.from_bytes(previews[at]).values, field) for at in batch)
-            computed = np.stack([compute(each).max(0) for each in volumes])
-        else:
-            computed = compute([decode_png(previews[at]) for at in batch])
+        computed = features_of([previews[at] for at in batch], field, compute)
         for at, features in zip(batch, computed, strict=True):
             np.save(file := BytesIO(), features)
             write_durably(paths[at], file.getvalue())

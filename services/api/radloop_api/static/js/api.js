@@ -11,12 +11,19 @@ export class ApiError extends Error {
 export const project = `/projects/${document.body.dataset.project}`;
 export const PAGE_HEADER = { "X-Radloop-Page": "1" };
 
+let touchedAt = Date.now();
+for (const name of ["keydown", "pointerdown", "pointermove", "wheel"]) {
+  addEventListener(name, () => (touchedAt = Date.now()), { capture: true, passive: true });
+}
+
 /** @param {string} method @param {string} path @param {unknown} [body] @returns {Promise<Response>} */
 export async function send(method, path, body) {
   const isJson = body !== undefined && !(body instanceof FormData);
+  // A page that refreshes itself must not keep an abandoned session alive.
+  const headers = Date.now() - touchedAt > 60_000 ? { "X-Radloop-Page": "idle" } : PAGE_HEADER;
   const response = await fetch(`/api/v1${path}`, {
     method,
-    headers: isJson ? { ...PAGE_HEADER, "Content-Type": "application/json" } : PAGE_HEADER,
+    headers: isJson ? { ...headers, "Content-Type": "application/json" } : headers,
     body: isJson ? JSON.stringify(body) : /** @type {FormData | undefined} */ (body),
   }).catch(() => {
     throw new ApiError(0, "The server cannot be reached.");

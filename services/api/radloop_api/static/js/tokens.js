@@ -14,6 +14,7 @@ export async function showTokens(section, name, justMade) {
   const rows = (await api("GET", path)).map((/** @type {any} */ token) => [
     token.label ?? `Token ${token.id}`,
     when(token.created_at),
+    token.expires_at ? when(token.expires_at) : "Never",
     action("Revoke", () => api("DELETE", `${path}/${token.id}`).then(() => showTokens(section, name))),
   ]);
   const label = html("input", { class: "spacer", "aria-label": "What the new token is for", placeholder: "What it is for", maxlength: 100 });
@@ -24,7 +25,7 @@ export async function showTokens(section, name, justMade) {
   section.hidden = false;
   section.replaceChildren(
     html("h2", {}, `API tokens of ${name}`),
-    table(["Label", "Created", "Action"], rows, "There are none."),
+    table(["Label", "Created", "Expires", "Action"], rows, "There are none."),
     html("div", { class: "row" }, label, action("New token", create)),
     justMade ?? "",
   );

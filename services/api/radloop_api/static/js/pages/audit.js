@@ -27,4 +27,11 @@ async function load(earlier) {
 
 byId("action").addEventListener("change", () => attempt(() => load([])));
 byId("older").addEventListener("click", () => attempt(() => load(events)));
+byId("check").addEventListener("click", () =>
+  attempt(async () => {
+    const { events, last_seal, problem } = await api("GET", "/audit/check");
+    byId("checked").className = problem ? "error" : "";
+    byId("checked").textContent = problem ?? `All ${events.toLocaleString()} events are intact. The last seal is ${last_seal}.`;
+  }),
+);
 await attempt(() => load([]));

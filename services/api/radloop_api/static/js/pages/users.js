@@ -24,20 +24,21 @@ function row(user) {
     html("select", { "aria-label": `Role of ${user.name}`, onchange: (/** @type {any} */ e) => change({ role: e.target.value }) }, ...roles),
     tick("can_reidentify", "may re-identify"),
     tick("disabled", "is disabled"),
-    html("span", { class: "row" }, action(user.has_password ? "Reset link" : "Invitation link", () => showLink(user.name)), action("Tokens", tokens)),
+    ...(byId("sso") ? [tick("sso", "uses single sign-on")] : []),
+    html("span", { class: "row" }, !user.sso && action(user.has_password ? "Reset link" : "Invitation link", () => showLink(user.name)), action("Tokens", tokens)),
   ];
 }
 
 async function refresh() {
   const rows = (await api("GET", "/users")).map(row);
-  byId("users").replaceChildren(table(["Name", "Role", "May re-identify", "Disabled", "Actions"], rows, ""));
+  byId("users").replaceChildren(table(["Name", "Role", "May re-identify", "Disabled", ...(byId("sso") ? ["Single sign-on"] : []), "Actions"], rows, ""));
 }
 
-onSubmit(byId("invite"), async ({ name, role, project }) => {
-  const user = await api("POST", "/users", { name, role });
+onSubmit(byId("invite"), async ({ name, role, project, sso }) => {
+  const user = await api("POST", "/users", { name, role, sso: Boolean(sso) });
   if (project) await api("PUT", `/projects/${project}/members/${encodeURIComponent(user.name)}`);
   byId("invite").querySelector("input").value = "";
-  await Promise.all([showLink(user.name), refresh()]);
+  await Promise.all([user.sso ? byId("link").replaceChildren(`${user.name} can now sign in.`) : showLink(user.name), refresh()]);
 });
 await attempt(async () => {
   const wanted = new URLSearchParams(location.search).get("project");

@@ -11,6 +11,8 @@ onSubmit(dialog.querySelector("form"), async (fields) => {
   dialog.close();
 });
 
+dialog.addEventListener("cancel", (/** @type {Event} */ event) => event.preventDefault());
+
 /** @param {boolean} lost */
 function report(lost) {
   connection.lost = lost;

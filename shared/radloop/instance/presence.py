@@ -1,0 +1,40 @@
+"""Workers and schedulers have no port, so they say in the database that they are alive."""
+
+import socket
+import time
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+from uuid import uuid4
+
+from sqlalchemy import delete, select
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+from radloop.backend import Backend
+from radloop.database.base import utcnow
+from radloop.instance.orm import Service
+
+_SECONDS_BETWEEN_REPORTS = 10
+_SILENCE = timedelta(seconds=45)
+
+
+class Presence:
+    def __init__(self, backend: Backend, name: str, **about: Any) -> None:
+        self._backend, self._due = backend, 0.0
+        self._row = {"id": uuid4(), "name": name, "host": socket.gethostname(), "about": about}
+
+    def show(self) -> None:
+        if alive_file := self._backend.settings.alive_file:
+            alive_file.touch()  # for a container's health check
+        if time.monotonic() >= self._due:
+            with suppress(DBAPIError), self._backend.database.write() as db:
+                db.execute(delete(Service).where(Service.seen_at < utcnow() - 100 * _SILENCE))
+                db.merge(Service(seen_at=utcnow(), **self._row))
+            self._due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+
+
+def live_services(db: Session) -> list[Service]:
+    return list(
+        db.scalars(select(Service).where(Service.seen_at > utcnow() - _SILENCE).order_by(Service.host))
+    )

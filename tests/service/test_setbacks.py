@@ -1,0 +1,112 @@
+"""GPUs, and jobs that meet a full or absent store. No GPU is needed: its answers are stood in for."""
+
+from contextlib import ExitStack
+
+import pytest
+import torch
+
+from radloop.errors import StoreAway
+from radloop.models.orm import ModelVersion
+from radloop.settings import Settings
+from radloop_worker.jobs import gpus
+from radloop_worker.jobs.serving import choose_ensemble
+from radloop_worker.learning.backbone import Backbone
+from radloop_worker.learning.evaluation import Comparison, Estimate
+from radloop_worker.learning.finetune import FineTuning
+from tests.service.test_synthetic import start
+
+NO_ROOM = torch.OutOfMemoryError("CUDA out of memory.")
+
+
+def test_each_gpu_takes_one_job_whichever_worker_asks(tmp_path, monkeypatch):
+    settings = Settings(gpu_lock_dir=tmp_path)
+    with gpus.training_place(settings) as first, gpus.training_place(settings) as second:
+        assert (first, second) == ({}, None)
+    with ExitStack() as stack:
+
+        def place(visible):
+            monkeypatch.setattr(gpus, "visible_gpus", lambda _: visible)
+            return stack.enter_context(gpus.training_place(settings))
+
+        both, in_a_container = {"a": "0", "b": "1"}, {"b": "0"}
+        assert [place(each) for each in (both, in_a_container, both, both)] == [
+            {"CUDA_VISIBLE_DEVICES": "1"},
+            None,
+            {"CUDA_VISIBLE_DEVICES": "0"},
+            None,
+        ]
+    with gpus.training_place(settings) as again:
+        assert again
+
+
+@pytest.mark.parametrize(
+    ("room", "tried", "state"), [(4, [8, 4], "succeeded"), (0, [8, 4, 2, 2, 2], "failed")]
+)
+def test_out_of_memory_halves_the_batch(embedded_site, monkeypatch, room, tried, state):
+    site, batches, step, cells = embedded_site, {}, FineTuning._train_step, Backbone.cells
+
+    def cramped_step(self):
+        if batches.setdefault(self, self.preset.batch) > room:
+            raise NO_ROOM
+        step(self)
+
+    def cramped_cells(self, images):
+        if len(images) > 3:
+            raise NO_ROOM
+        return cells(self, images)
+
+    monkeypatch.setattr(FineTuning, "_train_step", cramped_step)
+    monkeypatch.setattr(Backbone, "cells", cramped_cells)
+    cycle = site.admin.start_cycle(start(site), recipe="finetune", preset="smoke")
+    while (cycle := site.admin.cycle(cycle.id)).state == "queued":
+        site.run(cycle.id)
+    assert (list(batches.values()), cycle.state) == (tried, state)
+    assert state == "succeeded" or "ran out of memory" in cycle.error
+
+
+def test_a_full_store_makes_training_wait_and_keeps_its_checkpoint(embedded_site, monkeypatch):
+    site, put, steps, step = embedded_site, embedded_site.backend.objects.put, [], FineTuning._train_step
+
+    def only_checkpoints(key, data):
+        if not key.startswith("checkpoints"):
+            raise StoreAway("The object store is full.")
+        put(key, data)
+
+    monkeypatch.setattr(FineTuning, "_train_step", lambda self: (steps.append(self.step), step(self)))
+    cycle = site.admin.start_cycle(start(site), recipe="finetune", preset="smoke").id
+    with monkeypatch.context() as patch:
+        patch.setattr(site.backend.objects, "put", only_checkpoints)
+        site.run(cycle)
+    assert (site.admin.cycle(cycle).state, site.admin.cycle(cycle).stage) == (
+        "queued",
+        "Waiting to try again. The object store is full.",
+    )
+    site.run(cycle)
+    assert site.admin.cycle(cycle).state == "succeeded" and steps == list(range(len(steps)))
+
+
+@pytest.mark.parametrize(
+    ("aucs", "knows", "serves"),
+    [
+        ((0.8, 0.7, 0.9), ["1", "2", "3"], "old"),  # a finding was retired since
+        ((0.8, 0.92, 0.9), ["1", "2"], "new"),
+        ((0.91, 0.7, 0.9), ["1", "2"], None),
+        ((0.8, 0.7, 0.9), ["1"], "old"),  # it lacks one, and is clearly better on the other
+        ((0.89, 0.7, 0.9), ["1"], None),
+    ],
+)
+def test_a_serving_ensemble_is_never_replaced_uncompared(aucs, knows, serves):
+    models = {
+        "head": ModelVersion(findings=["1", "2"]),
+        "new": ModelVersion(findings=["1", "2"]),
+        "old": ModelVersion(findings=knows),
+    }
+    auc = dict(zip(models.values(), aucs, strict=True))
+
+    def compare(model, other):
+        gap = auc[model] - auc[other]
+        return Comparison(
+            "better" if gap > 0.05 else "no_clear_difference", Estimate(gap, gap - 0.05, gap + 0.05)
+        )
+
+    assert choose_ensemble(*models.values(), ["1", "2"], compare) is models.get(serves)
