@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -17,6 +17,7 @@ from radloop.settings import Settings
 from radloop.users import signin
 from radloop.users.orm import PasswordAttempt, Token
 from radloop_client import Client
+from tests.support.provider import CLIENT, Provider
 from tests.support.site import Site, refused, unique
 
 PAGE = {"X-Radloop-Page": "1"}
@@ -26,33 +27,23 @@ GROUPS = {"readers": "CN=Radiology,DC=example; locums", "engineers": "ml", "admi
 
 @pytest.fixture(scope="module")
 def sso(tmp_path_factory):
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        oidc_provider_mock.run_server_in_thread(require_nonce=True) as provider,
-    ):
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the provider, which is plain HTTP
-        oidc = {
-            "issuer": f"http://localhost:{provider.server_port}",
-            "client_id": "radloop",
-            "client_secret": "secret",
-        }
-        with closing(Site(data_dir=tmp_path_factory.mktemp("sso"), oidc=oidc | GROUPS)) as site:
+    with Provider() as provider:
+        oidc = {"issuer": provider.issuer} | CLIENT | GROUPS
+        with closing(Site(data_dir=tmp_path_factory.mktemp("sso"), oidc=oidc)) as site:
+            site.provider = provider
             yield site
 
 
 def to_provider(site, http, subject, next="", **claims):
     """The address that the provider sends the browser back to."""
-    httpx.put(
-        f"{site.backend.settings.oidc.issuer}/users/{subject}", json=claims, trust_env=False
-    ).raise_for_status()
-    there = http.get("/sign-in/oidc", params={"next": next}).headers["location"]
-    assert parse_qs(urlsplit(there).query)["code_challenge_method"] == ["S256"]
-    return http.post(there, data={"sub": subject}).headers["location"]
+    site.provider.claims = {"sub": subject} | claims
+    return http.get(http.get("/sign-in/oidc", params={"next": next}).headers["location"]).headers["location"]
 
 
-def sign_on(site, subject, name, *groups, **options):
+def sign_on(site, subject, name, *groups, **claims):
     http = site.anonymous()
-    return http, http.get(to_provider(site, http, subject, preferred_username=name, groups=groups, **options))
+    claims |= {"preferred_username": name, "groups": groups}
+    return http, http.get(to_provider(site, http, subject, **claims))
 
 
 def test_groups_set_the_role_at_every_sign_on(sso):

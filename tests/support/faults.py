@@ -166,10 +166,9 @@ class Trial:
     def _upload(self):
         client, data = Client(self.site.url, self.site.token, patience=0), noise_png()
         while not self._stop.wait(0.1) or data:
+            data = data or noise_png()
             try:
-                self.images[
-                    client.upload_images(self.project, [("a.png", data := data or noise_png())])[0].image_id
-                ] = data
+                self.images[client.upload_images(self.project, [("a.png", data)])[0].image_id] = data
                 data = None
             except Exception as error:
                 if isinstance(error, ApiError) and error.status != 503:

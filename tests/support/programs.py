@@ -135,6 +135,7 @@ class Servers:
 
     def _mount_small_disk(self):
         """In a mount namespace of its own. Returns the start of a command that enters it."""
+        self._disk.parent.chmod(0o755)
         self._disk.mkdir()
         script = 'mount -t tmpfs -o size=2g disk "$0" && exec sleep infinity'
         holder = self._stack.enter_context(running([need("unshare"), "-rm", "sh", "-c", script, self._disk]))

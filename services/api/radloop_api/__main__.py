@@ -24,7 +24,7 @@ if __name__ == "__main__":
             create_app(backend),
             host=backend.settings.host,
             port=backend.settings.port,
-            ssl_context_factory=tls and (lambda *_: server_context(backend.settings)),
+            ssl_context_factory=(lambda *_: server_context(backend.settings)) if tls else None,
             log_config=None,
             access_log=False,  # a query string can hold an identifier
             server_header=False,

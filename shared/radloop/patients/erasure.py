@@ -60,6 +60,7 @@ def erase_patient(backend: Backend, request: ErasureRequest, *, by: User) -> Era
                 project_id=project.id,
                 **each.model_dump(exclude={"project_id", "project"}),
             )
+    backend.database.flush_journal()
     return Erasure(
         projects=erased, erased=True, files_deleted=empty_trash(backend) and delete_unused(backend, scores)
     )
