@@ -14,6 +14,7 @@ x-radloop: &radloop
   environment: *stores
   init: true
   restart: unless-stopped
+  logging: {driver: local}  # which rotates, unlike the default
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   depends_on:
@@ -104,10 +105,16 @@ services:
       RADLOOP_SECRET_KEY: ${RADLOOP_SECRET_KEY:?run make .env}
       RADLOOP_HOST: 0.0.0.0
       RADLOOP_PUBLIC_URL: ${RADLOOP_PUBLIC_URL:-}
-    # Loopback by default: put a TLS proxy in front before opening it to the network.
+    # Loopback by default: turn on TLS before opening it to the network.
     ports: ["${RADLOOP_LISTEN:-127.0.0.1:8000}:8000"]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health')"]
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import httpx, os; s = 's' * bool(os.getenv('RADLOOP_TLS_CERTIFICATE'));
+          httpx.get(f'http{s}://127.0.0.1:8000/health', verify=False, trust_env=False).raise_for_status()
       interval: 10s
       start_period: 30s
 
@@ -123,10 +130,11 @@ services:
     environment:
       <<: *stores
       RADLOOP_DEVICE: cuda
+      RADLOOP_GPU_LOCK_DIR: /home/radloop/.cache
     deploy:
       resources:
         reservations:
-          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
 
 volumes:
   database:

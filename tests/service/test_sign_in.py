@@ -87,7 +87,7 @@ def test_a_token_that_is_not_the_providers_or_not_for_this_sign_on_is_refused(ss
     for wrong in ({"aud": "other"}, {"iss": "http://127.0.0.1:9"}, {"nonce": "other"}, {"exp": 1}):
         assert sign_on(sso, "5", "fifth", "it", **wrong)[1].status_code == 403, wrong
     monkeypatch.setattr(sso.provider, "signing_key", RSAKey.generate_key(2048))
-    assert "BadSignature" in sign_on(sso, "5", "fifth", "it")[1].text
+    assert "InvalidIDToken" in sign_on(sso, "5", "fifth", "it")[1].text
     assert "fifth" not in [user.name for user in sso.admin.users()]
 
 

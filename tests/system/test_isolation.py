@@ -80,10 +80,10 @@ def test_the_demo_and_what_it_suggests_need_only_loopback(air_gap, tmp_path):
     with ExitStack() as stack:
         island = Island(stack, tmp_path, air_gap, "--demo")
         eventually(lambda: re.search("has finished|stopped", island.log.read_text()), 600)
-        suggested = re.findall(r"^ +radloop (.*?) *#", island.log.read_text(), re.M)
-        assert len(suggested) >= 4
+        suggested = re.findall(r"^ +\S*radloop (.*?) *#", island.log.read_text(), re.M)
+        assert len(suggested) == 3
         for command in suggested:
-            assert re.search("Generated|On validation|in service", island.radloop(*command.split())), command
+            assert re.search("Generated|On validation", island.radloop(*command.split())), command
 
 
 @pytest.mark.timeout(600)

@@ -58,7 +58,7 @@ def cycle(
         Literal["default", "vgg16", "resnet18", "densenet121"], typer.Option(help="What to fine-tune.")
     ] = "default",
     preset: Annotated[
-        Literal["smoke", "cpu", "gpu", "paper"] | None, typer.Option(help="Default: by the hardware.")
+        Literal["smoke", "demo", "cpu", "gpu", "paper"] | None, typer.Option(help="Default: by the hardware.")
     ] = None,
     retrain: Annotated[bool, typer.Option("--retrain", help="Do not use a stored generator.")] = False,
     at_once: Annotated[

@@ -1,5 +1,8 @@
 """Fills a project with phantoms and has a simulated reader teach the model, through the public API alone."""
 
+import shlex
+import shutil
+import sys
 import time
 from uuid import UUID
 
@@ -32,9 +35,17 @@ def run_demo(admin: Client) -> None:
         _read(admin, project, truth)
         admin.change_settings(project.id, automatic_cycles=True)
     _say(f"the other phantoms are yours to read: {page}/read")
-    _say(
-        f"it has finished. There are CT phantoms to read too: {admin.url}/projects/{_ct_project(admin).id}/read"
-    )
+    scans = _ct_project(admin).id
+    _say(f"there are CT phantoms to read too: {admin.url}/projects/{scans}/read")
+    program = "radloop" if shutil.which("radloop") else shlex.quote(sys.argv[0])
+    trials = {
+        f"{project.id} --recipe cagan --preset demo": "The class-aware GAN adds and removes findings",
+        f"{project.id} --recipe projected-gan --preset demo": "ProjectedGAN draws new films",
+        f"{scans} --recipe finetune --preset demo": "The 3D ensemble learns the CT patterns",
+    }
+    lines = "".join(f"\n  {program} cycle {command:<40} # {what}" for command, what in trials.items())
+    _say(f"it has finished. In another terminal, try each method for a minute or two:\n{lines}\n")
+    _say(f"generated images appear at {page}/synthetic. `--preset cpu` trains for longer, and does better.")
 
 
 def _ct_project(admin: Client) -> ProjectOut:

@@ -21,6 +21,10 @@ def upgrade() -> None:
     for column in ("deaths", "halvings"):
         op.add_column("jobs", sa.Column(column, INTEGER, nullable=False, server_default="0"))
     op.create_index("ix_embeddings_shard", "embeddings", ["shard"])
+    tallied = ["project_id", "modality", "body_part", "view", "status", "synthetic", "retired"]
+    op.create_index("ix_images_tallies", "images", tallied)
+    op.create_index("ix_patients_project_id_named", "patients", ["project_id", "named"])
+    op.drop_index("ix_patients_project_id", "patients")
     op.create_index("ix_image_names_image_id", "image_names", ["image_id"])
 
     op.create_table(

@@ -21,9 +21,15 @@ GENERATING = (Recipe.CAGAN, Recipe.PROJECTED_GAN)
 
 class SizePreset(StrEnum):
     SMOKE = "smoke"
+    DEMO = "demo"
     CPU = "cpu"
     GPU = "gpu"
     PAPER = "paper"
+
+    @property
+    def is_rough(self) -> bool:
+        """Too short to pass the screen, so it is not enforced. Such a generator is used only when asked for."""
+        return self in (SizePreset.SMOKE, SizePreset.DEMO)
 
 
 class Trigger(StrEnum):
@@ -65,7 +71,7 @@ class FineTuningResult(Reply):
 class Round(Reply):
     generated: int
     faults: dict[str, int] = Field(
-        description="How many the screen found with each. Only `smoke` keeps those."
+        description="How many the screen found with each. Only `smoke` and `demo` keep those."
     )
 
 

@@ -1,7 +1,6 @@
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 from uuid import UUID, uuid4
@@ -13,7 +12,8 @@ from safetensors.numpy import load, save
 from radloop.objects.store import ObjectStore
 
 SHARD_ROWS = 512
-Place = tuple[UUID, int]  # shard, row
+PLACE = np.dtype([("shard", "V16"), ("row", "i4")])
+Places = NDArray[np.void]  # with the fields of PLACE
 
 
 def space_of(encoder: dict[str, Any]) -> str:
@@ -35,19 +35,17 @@ def keep_only(objects: ObjectStore, space: str, shard: UUID, rows: list[int]) ->
 
 
 def by_shard(
-    objects: ObjectStore, space: str, places: Sequence[Place]
-) -> Iterator[tuple[list[int], NDArray[np.float16]]]:
+    objects: ObjectStore, space: str, places: Places
+) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float16]]]:
     """Indices into `places` and their vectors, a shard at a time, so that memory stays bounded."""
-    indices = defaultdict(list)
-    for index, (shard, _) in enumerate(places):
-        indices[shard].append(index)
-    for shard, here in indices.items():
-        yield here, _load(objects, shard_key(space, shard))[[places[index][1] for index in here]]
+    order = np.argsort(places["shard"].astype("S16"))
+    shards = places["shard"][order]
+    for here in np.split(order, np.flatnonzero(shards[1:] != shards[:-1]) + 1) if len(order) else ():
+        shard = UUID(bytes=places["shard"][here[0]].tobytes())
+        yield here, _load(objects, shard_key(space, shard))[places["row"][here]]
 
 
-def load_vectors(
-    objects: ObjectStore, space: str, places: Sequence[Place], width: int
-) -> NDArray[np.float16]:
+def load_vectors(objects: ObjectStore, space: str, places: Places, width: int) -> NDArray[np.float16]:
     """(len(places), width), in the order of `places`."""
     vectors = np.empty((len(places), width), np.float16)
     for indices, part in by_shard(objects, space, places):

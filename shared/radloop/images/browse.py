@@ -1,11 +1,13 @@
 """Listing a project's images, for engineers."""
 
+from itertools import islice
 from uuid import UUID
 
 import numpy as np
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, exists, func, select
 from sqlalchemy.orm import Session
 
+from radloop.database.engine import chunks
 from radloop.images.orm import Image, eligible
 from radloop.images.schemas import ImageFilter, ImageOut, ImagePage, ImageQuery
 from radloop.labels.answers import answers_by_name, find_finding
@@ -17,9 +19,11 @@ from radloop.queue.orm import Task
 from radloop.synthetic.report import provenance_of
 
 
-def matching(project: Project, wanted: ImageFilter) -> Select[Image, Patient, Label]:
-    query = select(Image, Patient, Label).select_from(Image).join(Patient).outerjoin(Label)
-    query = query.where(Image.project_id == project.id)
+def matching(project: Project, wanted: ImageFilter) -> Select[UUID]:
+    """It joins only what the filter needs, so that most counts read one index."""
+    query = select(Image.id).where(Image.project_id == project.id)
+    if wanted.split:
+        query = query.join(Patient)
     equal = (
         (Image.status, wanted.status),
         (Patient.split, wanted.split),
@@ -30,39 +34,48 @@ def matching(project: Project, wanted: ImageFilter) -> Select[Image, Patient, La
         (Image.drawn_on, wanted.drawn_on),
     )
     query = query.where(*(column == value for column, value in equal if value is not None))
-    for condition, value in (
-        (Label.image_id.is_not(None), wanted.labelled),
-        (eligible(project), wanted.eligible),
-    ):
-        if value is not None:
-            query = query.where(condition if value else ~condition)
+    if wanted.eligible is not None:
+        query = query.where(eligible(project) if wanted.eligible else ~eligible(project))
+    if wanted.labelled is False:
+        query = query.where(~exists().where(Label.image_id == Image.id))
+    labels = select(Label.image_id).where(Label.project_id == project.id)
     if wanted.finding:
-        query = query.where(
+        labels = labels.where(
             Label.answers[find_finding(project, wanted.finding).key].as_string() == wanted.answer
         )
-    return query
+    return query.where(Image.id.in_(labels)) if wanted.finding or wanted.labelled else query
 
 
 def list_images(db: Session, project: Project, wanted: ImageQuery, scores: ImageScores) -> ImagePage:
-    query = matching(project, wanted)
-    ids = query.with_only_columns(Image.id).order_by(Image.draw)
+    query, end = matching(project, wanted), wanted.offset + wanted.limit
+    total = db.scalar(query.with_only_columns(func.count(), maintain_column_froms=True)) or 0
     if wanted.order_by:
         column = UNCERTAINTY if wanted.order_by == UNCERTAINTY else find_finding(project, wanted.order_by).key
-        every = db.scalars(ids).all()
-        order = np.argsort(-scores.of(every, column), kind="stable")  # those without a score come last
-        total, page = len(every), [every[at] for at in order[wanted.offset :][: wanted.limit]]
+        page = _highest(db, query, total, scores, column, end)[wanted.offset :]
     else:
-        total = db.scalar(query.with_only_columns(func.count())) or 0
-        page = list(db.scalars(ids.offset(wanted.offset).limit(wanted.limit)))
+        page = list(db.scalars(query.order_by(Image.draw).offset(wanted.offset).limit(wanted.limit)))
     return ImagePage(total=total, images=describe_images(db, project, page, scores))
+
+
+def _highest(
+    db: Session, query: Select[UUID], total: int, scores: ImageScores, column: str, count: int
+) -> list[UUID]:
+    """Those without a score come last. Where many match, the top of the scores holds enough of them."""
+    found: list[UUID] = []
+    for some in chunks(islice(scores.best_first(column), total // 2), 1000):
+        matches = set(db.scalars(query.where(Image.id.in_(some))))
+        found += [image_id for image_id in some if image_id in matches]
+        if len(found) >= count:
+            return found[:count]
+    every = sorted(db.scalars(query))  # ties then fall as they do above
+    return [every[at] for at in np.argsort(-scores.of(every, column), kind="stable")[:count]]
 
 
 def describe_images(
     db: Session, project: Project, image_ids: list[UUID], scores: ImageScores
 ) -> list[ImageOut]:
-    rows = {
-        row[0].id: row for row in db.execute(matching(project, ImageFilter()).where(Image.id.in_(image_ids)))
-    }
+    named = select(Image, Patient, Label).select_from(Image).join(Patient).outerjoin(Label)
+    rows = {row[0].id: row for row in db.execute(named.where(Image.id.in_(image_ids)))}
     probabilities = {finding.name: scores.of(image_ids, finding.key) for finding in project.findings}
     picked = select(Task.image_id, Task.reason).where(Task.image_id.in_(image_ids)).order_by(Task.created_at)
     reasons, origins = dict(db.execute(picked).all()), provenance_of(db, project, image_ids)

@@ -22,6 +22,17 @@ class Image(Base):
         UniqueConstraint("project_id", "sop_uid"),
         Index(None, "project_id", "draw"),
         Index(None, "project_id", "study_uid"),
+        # For counting. `modality` leads because the queue never filters by it, and so keeps to the order of `draw`.
+        Index(
+            "ix_images_tallies",
+            "project_id",
+            "modality",
+            "body_part",
+            "view",
+            "status",
+            "synthetic",
+            "retired",
+        ),
     )
 
     # Random: a serial number would tell a reader which folder, and so which class, an image came from.

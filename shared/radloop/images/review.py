@@ -88,7 +88,7 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
 def _chosen(backend: Backend, project: Project, review: Review) -> Sequence[UUID]:
     with backend.database.read() as db:
         if review.where:
-            return db.scalars(matching(project, review.where).with_only_columns(Image.id)).all()
+            return db.scalars(matching(project, review.where)).all()
         known = select(Image.id).where(Image.project_id == project.id)
         for image_ids in chunks(review.image_ids):
             if unknown := set(image_ids) - set(db.scalars(known.where(Image.id.in_(image_ids)))):

@@ -9,7 +9,7 @@ from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut
 
-from radloop.imaging.picture import Picture
+from radloop.imaging.picture import Picture, look_up
 
 Floats = NDArray[np.float64]
 _TAIL = 0.5  # per cent of the pixels that a percentile window lets saturate at each end
@@ -40,7 +40,7 @@ def dicom_picture(dataset: Dataset, values: NDArray[Any]) -> Picture:
     origin, span = tones.min(), np.ptp(tones)
     scale = 1.0 if span == 0 or (span < 2**16 and (tones % 1 == 0).all()) else 65535 / span
     levels = np.rint((tones - origin) * scale).astype(np.uint16)
-    return Picture(levels[index], float((black - origin) * scale), float((white - origin) * scale))
+    return Picture(look_up(levels, index), float((black - origin) * scale), float((white - origin) * scale))
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:

@@ -94,10 +94,18 @@ def decode_png(png: bytes) -> NDArray[Any]:
     return imagecodecs.png_decode(png)
 
 
+def look_up(table: NDArray[Any], index: NDArray[Any]) -> NDArray[Any]:
+    """`table[index]`, which OpenCV does several times faster for 8 and 16 bits."""
+    if index.itemsize > 2:
+        return np.take(table, index)
+    whole = np.zeros(256**index.itemsize, table.dtype)
+    whole[: len(table)] = table
+    return cv2.LUT(index, whole)
+
+
 def _window(levels: NDArray[Any], black: float, white: float) -> NDArray[np.uint8]:
     ramp = (np.arange(int(levels.max()) + 1) - black) * (255 / (white - black))
-    shown: NDArray[np.uint8] = np.clip(np.rint(ramp), 0, 255).astype(np.uint8)[levels]
-    return shown
+    return look_up(np.clip(np.rint(ramp), 0, 255).astype(np.uint8), levels)
 
 
 def _deep_range(grey: NDArray[Any]) -> tuple[int, int]:

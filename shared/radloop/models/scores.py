@@ -1,6 +1,6 @@
 """What the model in service makes of each image, as of the last cycle. Test images are never scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from uuid import UUID, uuid4
@@ -18,22 +18,29 @@ UNCERTAINTY = "uncertainty"
 
 @dataclass(frozen=True)
 class ImageScores:
-    rows: dict[bytes, int]
+    ids: NDArray[np.bytes_]  # sorted
     columns: dict[str, NDArray[np.float32]]  # by finding key, and UNCERTAINTY
 
     def of(self, image_ids: Sequence[UUID], column: str) -> NDArray[np.float32]:
         """NaN where there is no score."""
-        values = self.columns.get(column, np.full(len(self.rows), np.nan, np.float32))
-        return np.append(values, np.float32(np.nan))[[self.rows.get(each.bytes, -1) for each in image_ids]]
+        if column not in self.columns or not len(self.ids):
+            return np.full(len(image_ids), np.nan, np.float32)
+        wanted = np.array([each.bytes for each in image_ids], "S16")
+        rows = np.searchsorted(self.ids, wanted).clip(max=len(self.ids) - 1)
+        return np.where(self.ids[rows] == wanted, self.columns[column][rows], np.float32(np.nan))
+
+    def best_first(self, column: str) -> Iterator[UUID]:
+        for row in np.argsort(-self.columns.get(column, np.zeros(0)), kind="stable"):
+            yield UUID(bytes=self.ids[row : row + 1].tobytes())
+
+
+_NONE = ImageScores(np.zeros(0, "S16"), {})
 
 
 def save_scores(
-    objects: ObjectStore, image_ids: Sequence[UUID], columns: dict[str, NDArray[np.float32]]
+    objects: ObjectStore, image_ids: NDArray[np.void], columns: dict[str, NDArray[np.float32]]
 ) -> str:
-    key, ids = (
-        f"scores/{uuid4().hex}.safetensors",
-        np.frombuffer(b"".join(each.bytes for each in image_ids), np.uint8),
-    )
+    key, ids = f"scores/{uuid4().hex}.safetensors", image_ids.view(np.uint8)
     objects.put(
         key, save({"ids": ids} | {name: np.ascontiguousarray(column) for name, column in columns.items()})
     )
@@ -42,13 +49,14 @@ def save_scores(
 
 def load_scores(objects: ObjectStore, project: Project) -> ImageScores:
     try:
-        return _load(objects, project.scores_key) if project.scores_key else ImageScores({}, {})
+        return _load(objects, project.scores_key) if project.scores_key else _NONE
     except NotFound:  # a cycle replaced them a moment ago
-        return ImageScores({}, {})
+        return _NONE
 
 
 @lru_cache(maxsize=4)
 def _load(objects: ObjectStore, key: str) -> ImageScores:
     columns = load(objects.get(key))
-    ids = columns.pop("ids").tobytes()
-    return ImageScores({ids[at : at + 16]: at // 16 for at in range(0, len(ids), 16)}, columns)
+    ids = columns.pop("ids").view("S16")
+    order = np.argsort(ids)
+    return ImageScores(ids[order], {name: column[order] for name, column in columns.items()})

@@ -1,4 +1,4 @@
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from radloop.database.base import Base
@@ -7,9 +7,10 @@ from radloop.patients.schemas import Split
 
 class Patient(Base):
     __tablename__ = "patients"
+    __table_args__ = (Index(None, "project_id", "named"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
     # False for the stand-in patient of an image that came without one.
     named: Mapped[bool]
     # Provisional until first use, so that a patient table that arrives late costs nothing.

@@ -1,5 +1,7 @@
+import json
 import random
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -8,6 +10,8 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from radloop.database.base import Base, utcnow
 from radloop.projects.schemas import Modality, ProjectSettings, TaskType
+
+_parsed = lru_cache(maxsize=256)(ProjectSettings.model_validate_json)  # every request asks, several times
 
 
 class Finding(Base):
@@ -86,7 +90,7 @@ class Project(Base):
 
     @property
     def settings(self) -> ProjectSettings:
-        return ProjectSettings.model_validate(self.stored_settings)
+        return _parsed(json.dumps(self.stored_settings))
 
     @property
     def finding_names(self) -> list[str]:

@@ -1,9 +1,11 @@
 """A project's counts, for its page and for `radloop status`."""
 
+import json
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, Text, cast, func, select
 from sqlalchemy.orm import Session
 
 from radloop.images.orm import Image, eligible
@@ -22,36 +24,48 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
     def count(query: Select[*tuple[Any, ...]]) -> int:
         return db.scalar(select(func.count()).select_from(query.subquery())) or 0
 
-    images = select(Image.id).where(Image.project_id == project.id)
-    tasks = select(Task.id).where(Task.project_id == project.id)
+    ours, tasks = Image.project_id == project.id, select(Task.id).where(Task.project_id == project.id)
+    kinds = (Image.modality, Image.body_part, Image.view, Image.status, Image.synthetic, Image.retired)
+    groups = db.execute(
+        select(*kinds, eligible(project).label("eligible"), func.count().label("images"))
+        .where(ours)
+        .group_by(*kinds)
+    ).all()
 
-    def tally(column: Any) -> dict[str, int]:
-        grouped = images.with_only_columns(column, func.count()).where(column.is_not(None)).group_by(column)
-        return {str(value): number for value, number in db.execute(grouped)}
+    def tally(value: Callable[[Any], object]) -> Counter[Any]:
+        counts: Counter[Any] = Counter()
+        for group in groups:
+            if (key := value(group)) is not None:
+                counts[key] += group.images
+        return counts
 
-    by_status = tally(Image.status)
+    by_status = tally(lambda group: group.status.value)
     by_split: Counter[str] = Counter()
     answers: Counter[tuple[str, str]] = Counter()
-    for split, retired, label in db.execute(
-        select(Patient.split, Image.retired, Label.answers)
+    said = cast(Label.answers, Text)  # labels repeat, so few have to be parsed
+    for split, retired, label, images in db.execute(
+        select(Patient.split, Image.retired, said, func.count())
         .select_from(Label)
         .join(Image)
         .join(Patient)
         .where(Label.project_id == project.id, Image.status == ImageStatus.READY, ~Image.synthetic)
+        .group_by(Patient.split, Image.retired, said)
     ):
-        by_split["retired" if retired else split.value] += 1
-        answers.update(label.items())
+        by_split["retired" if retired else split.value] += images
+        answers.update(dict.fromkeys(json.loads(label).items(), images))
+    patients = select(Patient.id).where(Patient.project_id == project.id)
+
     status = ProjectStatus(
-        images=sum(by_status.values()),
+        images=by_status.total(),
         images_by_status=by_status,
-        images_ineligible=count(images.where(Image.status == ImageStatus.READY, ~eligible(project))),
-        images_without_patient=count(images.join(Patient).where(~Patient.named, ~Image.synthetic)),
-        views=tally(Image.view),
-        body_parts=tally(Image.body_part),
+        images_ineligible=tally(lambda group: group.status is ImageStatus.READY and not group.eligible)[True],
+        images_without_patient=count(patients.join(Image).where(~Patient.named, ~Image.synthetic)),
+        views=tally(lambda group: group.view),
+        body_parts=tally(lambda group: group.body_part),
         disputed=count(select(Label.image_id).where(Label.project_id == project.id, Label.disputed)),
-        images_retired=count(images.where(Image.retired)),
-        images_synthetic=count(images.where(Image.synthetic)),
-        patients=count(select(Patient.id).where(Patient.project_id == project.id)),
+        images_retired=tally(lambda group: group.retired)[True],
+        images_synthetic=tally(lambda group: group.synthetic)[True],
+        patients=count(patients),
         labelled=by_split.total(),
         labelled_by_split=by_split,
         findings={

@@ -7,7 +7,6 @@ from uuid import UUID
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from radloop.cycles.schemas import SizePreset
 from radloop.errors import NotFound
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus
@@ -80,7 +79,7 @@ def provenance_of(db: Session, project: Project, image_ids: Collection[UUID]) ->
     described = {}
     for row, preset in db.execute(rows):
         target: dict[str, Answer] = answers_by_name(project, row.target)
-        derived = {"target": target, "screened": preset is not SizePreset.SMOKE}
+        derived = {"target": target, "screened": not preset.is_rough}
         described[row.image_id] = ProvenanceOut.model_validate(vars(row) | derived)
     return described
 

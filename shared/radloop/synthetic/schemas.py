@@ -76,7 +76,7 @@ class ProvenanceOut(Reply):
     seed: int
     informativeness: float
     screened: bool = Field(
-        description="False with the `smoke` preset, which notes faults and rejects nothing."
+        description="False with the `smoke` and `demo` presets, which note faults and reject nothing."
     )
     faults: list[str]
 

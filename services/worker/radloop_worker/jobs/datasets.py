@@ -3,16 +3,17 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import JSON, exists, func, null, select, type_coerce
+from sqlalchemy import JSON, Text, cast, exists, func, null, select, type_coerce
 from sqlalchemy.orm import Session
 
 from radloop.embeddings.orm import Embedding
-from radloop.embeddings.shards import Place
+from radloop.embeddings.shards import Places
 from radloop.images.orm import Image, in_play
 from radloop.labels.orm import Label
 from radloop.labels.schemas import CODES, Source
@@ -24,6 +25,18 @@ from radloop.queue.schemas import TaskState
 from radloop.synthetic.orm import Generator, Provenance
 from radloop.synthetic.schemas import GeneratorState
 from radloop_worker.learning.arrays import NOT_READ, Floats, Ids, Labels
+
+_EMBEDDED = np.dtype(
+    [
+        ("id", "V16"),
+        ("patient", "i8"),
+        ("hint", "f4"),
+        ("shard", "V16"),
+        ("row", "i4"),
+        ("pool", "?"),
+        ("draw", "f8"),
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -63,10 +76,10 @@ class SyntheticImages:
 class EmbeddedImages:
     """The training and validation images that are embedded so far, in random order."""
 
-    image_ids: list[UUID]
+    image_ids: NDArray[np.void]  # of 16 bytes
     patients: Ids
     hints: Floats
-    places: list[Place]
+    places: Places
     pool: Ids  # which of them are unlabelled, real training images
 
 
@@ -139,23 +152,36 @@ def _as_arrays(project: Project, rows: Sequence[Any]) -> LabelledImages:
     )
 
 
-def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages:
+def embedded_images(
+    db: Session, project: Project, space: str, first_of_pool: int | None = None
+) -> EmbeddedImages:
     in_pool = (Patient.split == Split.TRAIN) & Label.image_id.is_(None) & ~Image.synthetic
-    rows = db.execute(
-        select(Image.id, Image.patient_id, Image.hint, Embedding.shard, Embedding.row, in_pool)
+    # Ids come as text, and the order is made here: the database would visit the rows at random, many times slower.
+    columns = (cast(Image.id, Text), Image.patient_id, Image.hint, cast(Embedding.shard, Text), Embedding.row)
+    query = (
+        select(*columns, in_pool, Image.draw)
+        .select_from(Image)
         .join(Patient)
         .join(Embedding)
         .outerjoin(Label)
-        .where(in_play(project), Embedding.space == space, Patient.split != Split.TEST)
-        .order_by(Image.draw)
-    ).all()
-    ids, patients, hints, shards, places, pool = zip(*rows, strict=True) if rows else [()] * 6
+    )
+    query = query.where(in_play(project), Embedding.space == space, Patient.split != Split.TEST)
+    if first_of_pool:
+        query = query.where(in_pool).order_by(Image.draw).limit(first_of_pool)
+    shard_id, parts = cache(lambda text: UUID(text).bytes), [np.zeros(0, _EMBEDDED)]
+    for rows in db.connection().execute(query.execution_options(yield_per=20_000)).partitions():
+        plain = [
+            (bytes.fromhex(a.replace("-", "")), b, c, shard_id(d), e, f, g) for a, b, c, d, e, f, g in rows
+        ]
+        parts.append(np.array(plain, _EMBEDDED))
+    table = np.concatenate(parts)
+    table = table[np.argsort(table["draw"])]
     return EmbeddedImages(
-        list(ids),
-        np.array(patients, np.int64),
-        np.array(hints, np.float32),
-        list(zip(shards, places, strict=True)),
-        np.flatnonzero(pool),
+        table["id"].copy(),
+        table["patient"].copy(),
+        table["hint"].copy(),
+        table[["shard", "row"]],
+        np.flatnonzero(table["pool"]),
     )
 
 

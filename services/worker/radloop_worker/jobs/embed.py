@@ -9,7 +9,7 @@ from sqlalchemy import Select, exists, func, select
 
 from radloop.database.engine import chunks, insert_new
 from radloop.embeddings.orm import Embedding, StaleShard
-from radloop.embeddings.shards import SHARD_ROWS, Place, load_vectors, save_shard
+from radloop.embeddings.shards import PLACE, SHARD_ROWS, load_vectors, save_shard
 from radloop.images.orm import Image, in_play
 from radloop.jobs.attempt import Attempt
 from radloop.projects.orm import Project
@@ -26,15 +26,19 @@ class Embedder:
         self.attempt, self.project, self.encoder = attempt, project, encoder
         self.backend = attempt.backend
         self.embedded = 0
+        self._waiting: int | None = None
 
     def waiting(self) -> int:
-        with self.backend.database.read() as db:
-            return db.scalar(self._missing().with_only_columns(func.count(Image.id))) or 0
+        """Counted once, since that takes seconds in an archive. Images that arrive later make another cycle due."""
+        if self._waiting is None:
+            with self.backend.database.read() as db:
+                self._waiting = db.scalar(self._missing().with_only_columns(func.count(Image.id))) or 0
+        return self._waiting
 
     def embed_for(self, seconds: float) -> None:
         """In random order, so that what is embedded so far is always a fair sample of the pool."""
         deadline, total = time.monotonic() + seconds, self.waiting()
-        while time.monotonic() < deadline:
+        while total and time.monotonic() < deadline:
             with self.backend.database.read() as db:
                 images = db.execute(self._missing().order_by(Image.draw).limit(SHARD_ROWS)).all()
             if not images:
@@ -50,20 +54,20 @@ class Embedder:
                 with self.backend.database.read() as db:
                     images = db.execute(select(Image.id, Image.storage_id).where(Image.id.in_(chunk))).all()
                 self._embed_shard(images, total, deadline=float("inf"))
-        ordered = [places[image_id] for image_id in image_ids]
+        ordered = np.array([places[image_id] for image_id in image_ids], PLACE)
         return load_vectors(self.backend.objects, self.encoder.space, ordered, self.encoder.width)
 
     def _missing(self) -> Select[UUID, UUID]:
         done = exists().where(Embedding.image_id == Image.id, Embedding.space == self.encoder.space)
         return select(Image.id, Image.storage_id).where(in_play(self.project), ~done)
 
-    def _places(self, image_ids: Sequence[UUID]) -> dict[UUID, Place]:
+    def _places(self, image_ids: Sequence[UUID]) -> dict[UUID, tuple[bytes, int]]:
         query = select(Embedding.image_id, Embedding.shard, Embedding.row).where(
             Embedding.space == self.encoder.space
         )
         with self.backend.database.read() as db:
             return {
-                image_id: (shard, row)
+                image_id: (shard.bytes, row)
                 for chunk in chunks(image_ids, 2000)
                 for image_id, shard, row in db.execute(query.where(Embedding.image_id.in_(chunk)))
             }
@@ -82,7 +86,7 @@ class Embedder:
             self.embedded += len(chunk)
             if time.monotonic() > deadline:
                 break
-        vectors = np.concatenate(parts)
+        vectors, self._waiting = np.concatenate(parts), None
         images = images[: len(vectors)]
         shard = save_shard(self.backend.objects, self.encoder.space, vectors)
         with self.attempt.write() as (db, project):

@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.torch import load, save
 from sqlalchemy import insert, select, update
 
-from radloop.cycles.schemas import Recipe, SizePreset
+from radloop.cycles.schemas import Recipe
 from radloop.database.engine import chunks, is_outage
 from radloop.errors import Conflict
 from radloop.images import storage
@@ -62,11 +62,7 @@ class Generators:
         job = self.attempt.job
         if generator.cycle_id == job.id:  # by an earlier attempt
             return generator
-        fits = (
-            generator.preset == self.preset
-            if job.params["preset"]
-            else generator.preset is not SizePreset.SMOKE
-        )
+        fits = generator.preset == self.preset if job.params["preset"] else not generator.preset.is_rough
         outgrown = images >= RETRAIN_GROWTH * generator.training_images
         due = job.params["retrain"] or outgrown or generator.conditions != self.conditions
         return generator if fits and not due else None
@@ -87,9 +83,7 @@ class Generators:
         reference, others, split = validation, training[:count], "validation"
         if len(validation) < LEAST_REFERENCES:
             reference, others, split = training[: 2 * count : 2], training[1 : 2 * count : 2], "training"
-        return Measure(
-            Yardstick(reference, side, self.device, rough=self.preset is SizePreset.SMOKE), others, split
-        )
+        return Measure(Yardstick(reference, side, self.device, rough=self.preset.is_rough), others, split)
 
     def save(
         self,

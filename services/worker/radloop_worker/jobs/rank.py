@@ -70,7 +70,6 @@ class _Cycle:
         if encoder:
             embedder = Embedder(self.attempt, self.project, encoder)
             embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
-            embedded = embedder.embedded
         with self.attempt.write() as (db, project):
             fix_labelled_splits(db, project.id)
             record_chances(db, project)
@@ -78,6 +77,7 @@ class _Cycle:
         if encoder:
             self.snapshot = Snapshot(self.attempt, self.project)
             wanted = self._workspace(encoder)
+            wanted.embedder = embedder
             head = self._learn(wanted)
             ensemble = self._with_ensemble(head)
             self._rank(wanted, head, ensemble)
@@ -85,7 +85,7 @@ class _Cycle:
                 self._review(head)
             with self.backend.database.read() as db:
                 self.changes["shortcuts"] = shortcut_warnings(db, self.project)
-            embedded += sum(each.embedder.embedded for each in self.workspaces.values())
+            embedded = sum(each.embedder.embedded for each in self.workspaces.values())
             waiting = max(
                 each.embedder.waiting() for each in (wanted, self._of(ensemble) if ensemble else wanted)
             )

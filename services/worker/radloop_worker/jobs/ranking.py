@@ -1,5 +1,7 @@
 """Scoring every embedded image, and picking the next batch."""
 
+from uuid import UUID
+
 import numpy as np
 
 from radloop.embeddings.shards import by_shard
@@ -9,14 +11,11 @@ from radloop.queue.batches import Pick
 from radloop.queue.schemas import PickReason
 from radloop_worker.jobs.model_files import load_head
 from radloop_worker.jobs.workspace import Workspace
-from radloop_worker.learning.arrays import Ids
 from radloop_worker.learning.head import Head, Scores
 from radloop_worker.learning.strategies import STRATEGIES, choose, disagreement
 from radloop_worker.learning.strategies.batch import Pool
 from radloop_worker.learning.strategies.mixing import with_random_share
-
-# A strategy chooses among a fair sample of a large pool, and the most uncertain and most hinted of the rest.
-_SAMPLED, _SHORTLISTED = 15_000, 2_500
+from radloop_worker.learning.strategies.shortlist import shortlist
 
 
 def score_all(workspace: Workspace, model: ModelVersion) -> Scores:
@@ -38,17 +37,13 @@ def rank(
 ) -> list[Pick]:
     """Without a model, a strategy has the vectors alone to go by."""
     images, head = workspace.embedded, load_head(workspace.backend.objects, model.sha256) if model else None
-    sample, rest = np.split(images.pool, [max(_SAMPLED, count)])
-    merits = [images.hints, *([scores.informativeness.sum(1)] if scores else [])]
-    rows: Ids = np.concatenate(
-        [sample, np.unique([rest[np.argsort(-merit[rest])[:_SHORTLISTED]] for merit in merits])]
-    )
+    rows, sampled = shortlist(images.pool, images.hints, scores, count)
     known = workspace.examples
     pool = Pool(
         vectors=workspace.vectors_at(rows),
         patients=images.patients[rows],
         hints=images.hints[rows],
-        uniform=len(sample),
+        uniform=sampled,
         labelled=known.vectors,
         labels=known.labels,
         head=head if isinstance(head, Head) else None,
@@ -60,7 +55,7 @@ def rank(
         strategy = with_random_share(disagreement.pick)
     return [
         Pick(
-            images.image_ids[rows[index]],
+            UUID(bytes=images.image_ids[rows[index]].tobytes()),
             PickReason(reason),
             scores=pool.scores.uncertainty_of(index) if pool.scores else None,
         )

@@ -32,9 +32,7 @@ class Round:
             raise Conflict("The project has no training images.")
         self.workspace = Workspace(Snapshot(attempt, project), encoder)
         self.training = self.workspace.snapshot.training
-        self.selector = Selector(
-            self.embed, self.workspace.fit().head, enforce=preset is not SizePreset.SMOKE
-        )
+        self.selector = Selector(self.embed, self.workspace.fit().head, enforce=not preset.is_rough)
         self.rng = np.random.default_rng([project.seed, attempt.job.id])
         self.arrivals: list[intake.Arrival] = []
 

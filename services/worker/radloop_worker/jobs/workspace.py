@@ -109,12 +109,16 @@ class Workspace:
             return embedded_images(db, self.project, self.encoder.space)
 
     def vectors_at(self, rows: Ids) -> Vectors:
-        places = [self.embedded.places[row] for row in rows]
+        places = self.embedded.places[rows]
         return load_vectors(self.backend.objects, self.encoder.space, places, self.encoder.width)
 
     @cached_property
     def background(self) -> Vectors:
-        return self.vectors_at(self.embedded.pool[:BACKGROUND_IMAGES])
+        with self.backend.database.read() as db:
+            places = embedded_images(
+                db, self.project, self.encoder.space, first_of_pool=BACKGROUND_IMAGES
+            ).places
+        return load_vectors(self.backend.objects, self.encoder.space, places, self.encoder.width)
 
     def fit(self) -> Fit:
         return fit_head(self.examples, self.background, self.project.seed)

@@ -30,6 +30,7 @@ class Preset:
 
 PRESETS = {
     "smoke": Preset(pixels=112, batch=8, epochs=2, most_images_seen=128, patience=2),
+    "demo": Preset(pixels=112, batch=16, epochs=4, most_images_seen=600, patience=3),
     "cpu": Preset(pixels=224, batch=16, epochs=8, most_images_seen=10_000, patience=3),
     "gpu": Preset(pixels=448, batch=32, epochs=20, most_images_seen=2_000_000, patience=4),
     "paper": Preset(pixels=224, batch=32, epochs=30, most_images_seen=5_000_000, patience=5, mirror=True),

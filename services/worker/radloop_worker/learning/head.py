@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from radloop_worker.learning.arrays import Floats, Mask, Vectors
-from radloop_worker.learning.kernel import directions, similarity
+from radloop_worker.learning.kernel import directions, similarity_of_directions
 
 PASSES = 20
 DROPOUT = 0.2
+_AT_ONCE = 1024  # so that their features stay in the processor's cache
 
 
 @dataclass
@@ -70,14 +71,16 @@ class Head:
 
     def predict(self, vectors: Vectors) -> Scores:
         scores = Scores.empty(len(vectors), len(self.bias))
-        for start in range(0, len(vectors), 4096):
-            rows = slice(start, start + 4096)
+        for start in range(0, len(vectors), _AT_ONCE):
+            rows = slice(start, start + _AT_ONCE)
             scores[rows] = self._predict(torch.tensor(vectors[rows]).float())
         return scores
 
     def probabilities(self, vectors: Tensor) -> Tensor:
         """Without the passes, for where only the answer is wanted."""
-        features, noise = self._features(vectors)
+        features, noise = self._features(
+            vectors, directions(torch.tensor(self.landmarks))
+        )  # export cannot cache
         return noisy_probabilities(
             features @ torch.tensor(self.weight) + torch.tensor(self.bias), noise, self.multiclass
         )[0]
@@ -91,15 +94,19 @@ class Head:
         return called
 
     @cached_property
+    def _directions(self) -> Tensor:
+        return directions(torch.tensor(self.landmarks))
+
+    @cached_property
     def _all_passes(self) -> Tensor:
         """Dropping features is dropping rows of the weights, so every pass fits in one product."""
         kept = np.vstack([np.ones(len(self.weight), np.float32), self.masks / np.float32(1 - DROPOUT)])
         return torch.from_numpy((self.weight[:, None, :] * kept.T[:, :, None]).reshape(len(self.weight), -1))
 
-    def _features(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    def _features(self, vectors: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
         """And the standard deviation of each logit's noise."""
         if len(self.landmarks):
-            features = similarity(directions(vectors), directions(torch.tensor(self.landmarks)))
+            features = similarity_of_directions(directions(vectors), landmarks)
             strangeness = 1 - features.amax(1, keepdim=True)
         else:
             features, strangeness = vectors - torch.tensor(self.centre), torch.zeros_like(vectors[:, :1])
@@ -108,7 +115,7 @@ class Head:
         )
 
     def _predict(self, vectors: Tensor) -> Scores:
-        features, noise = self._features(vectors)
+        features, noise = self._features(vectors, self._directions)
         logits = (features @ self._all_passes).view(len(vectors), 1 + PASSES, -1) + torch.tensor(self.bias)
         probabilities, aleatoric = noisy_probabilities(logits[:, 0], noise, self.multiclass)
         passes = logits[:, 1:].softmax(-1) if self.multiclass else logits[:, 1:].sigmoid()

@@ -19,6 +19,11 @@ def similarity(a: Tensor, b: Tensor) -> Tensor:
     return (a @ b.T).mul_(2).sub_(_squared_lengths(a)[:, None]).sub_(_squared_lengths(b)).exp_()
 
 
+def similarity_of_directions(a: Tensor, b: Tensor) -> Tensor:
+    """The same in two passes, for vectors whose length is 1."""
+    return torch.addmm(torch.tensor(-2.0), a, b.T, alpha=2).exp_()
+
+
 def _squared_lengths(vectors: Tensor) -> Tensor:
     lengths: Tensor = torch.linalg.vector_norm(vectors, dim=1)
     return lengths.square()

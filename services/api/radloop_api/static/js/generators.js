@@ -35,7 +35,7 @@ export function generatorCard({ id, recipe, preset, draws, state, training_image
   ];
   const warnings = [
     report.masks === 0 && "It had no lung masks, so it learned from rough ones made by thresholding. Import ten or more for better ones.",
-    preset === "smoke" && "This preset is for tests. Its images are kept whatever screening finds, and its figures mean little.",
+    ["smoke", "demo"].includes(preset) && "This preset is only for trying the recipe out. Its images are kept whatever screening finds, and its figures mean little.",
     report.reference_images < 100 && "With so few real images to measure against, compare these figures only with the floor.",
     state === "withdrawn" && "An image that it trained on was held, discarded or blacked out, so it was deleted.",
   ];

@@ -20,6 +20,7 @@ class Preset:
 
 PRESETS = {
     "smoke": Preset(sides=(16, 12), width=4, batch=8, at_once=4, epochs=2, most_voxels_seen=3e5),
+    "demo": Preset(sides=(32, 24), width=8, batch=8, at_once=8, epochs=60, most_voxels_seen=4e7),
     "cpu": Preset(sides=(64, 48), width=8, batch=16, at_once=16, epochs=16, most_voxels_seen=1e9),
     "gpu": Preset(
         sides=(128, 96), width=16, batch=16, at_once=16, epochs=100, most_voxels_seen=5e11, rate=1e-3
