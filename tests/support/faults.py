@@ -117,9 +117,9 @@ class Trial:
             time.sleep(self.rng.uniform(0, 1))
         away = self.rng.uniform(0.5, 5)  # on both sides of the job timeout
         if fault == "full disk":
-            with self.servers.full_disk():
+            with self.servers.full_disk() as fill:
                 refused = self._refused
-                eventually(lambda: self._refused > refused)
+                eventually(lambda: fill() or self._refused > refused)
                 time.sleep(away)
         else:
             (self.site if fault in ("api", "worker", "scheduler") else self.servers).kill(fault, away)

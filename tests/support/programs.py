@@ -122,11 +122,15 @@ class Servers:
 
     @contextmanager
     def full_disk(self):
+        """Gives a function that fills it up, and again whenever the store has freed some."""
         filler = self._disk / "filler"
-        with filler.open("wb", buffering=0) as file, suppress(OSError):
-            while True:
-                file.write(bytes(2**22))
-        yield
+
+        def fill():
+            with filler.open("ab", buffering=0) as file, suppress(OSError):
+                while True:
+                    file.write(bytes(2**22))
+
+        yield fill
         filler.unlink()
 
     def _start(self, name):

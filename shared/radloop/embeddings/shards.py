@@ -38,7 +38,7 @@ def by_shard(
     objects: ObjectStore, space: str, places: Places
 ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float16]]]:
     """Indices into `places` and their vectors, a shard at a time, so that memory stays bounded."""
-    order = np.argsort(places["shard"].astype("S16"))
+    order = np.argsort(places["shard"].view("S16"))
     shards = places["shard"][order]
     for here in np.split(order, np.flatnonzero(shards[1:] != shards[:-1]) + 1) if len(order) else ():
         shard = UUID(bytes=places["shard"][here[0]].tobytes())

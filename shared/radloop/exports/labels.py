@@ -7,7 +7,6 @@ from typing import Any
 from radloop.exports.records import Export, Record
 from radloop.labels.answers import answers_by_name
 from radloop.labels.derive import current_reads
-from radloop.labels.orm import Label
 from radloop.labels.reads import describe_read
 from radloop.labels.schemas import CODES
 from radloop.projects.schemas import EXPORT_COLUMNS
@@ -62,7 +61,7 @@ def _labels(export: Export) -> Iterator[list[Line]]:
 
 def _reads(export: Export) -> Iterator[list[Line]]:
     """Every revision. `current` marks those that still stand."""
-    for page in export.pages(Label.image_id.is_not(None), details=True):
+    for page in export.pages(labelled=True, details=True):
         lines = []
         for record in page:
             current = current_reads(record.reads)

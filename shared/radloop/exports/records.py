@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
 from radloop.boxes.orm import ImportedBoxes
+from radloop.database.engine import chunks
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus, SourceOut
 from radloop.images.sources import open_sources
@@ -53,14 +54,20 @@ class Export:
         with self.backend.database.read() as db:
             self.user_names = dict(db.execute(select(User.id, User.name)).all())
 
-    def pages(self, *which: ColumnElement[bool], details: bool = False) -> Iterator[list[Record]]:
+    def pages(
+        self, *which: ColumnElement[bool], labelled: bool = False, details: bool = False
+    ) -> Iterator[list[Record]]:
         """No transaction stays open between pages, however slowly the client downloads."""
+        # The ids come first: asked for one page after another, a database may sort the project for each.
+        every = select(Image.id).outerjoin(Label).where(Image.project_id == self.project.id, *which)
+        with self.backend.database.read() as db:
+            ids = db.scalars(
+                select(Label.image_id).where(Label.project_id == self.project.id) if labelled else every
+            ).all()
         query = select(Image, Patient.split, Label.answers).select_from(Image).join(Patient).outerjoin(Label)
-        query = query.where(Image.project_id == self.project.id, *which).order_by(Image.id).limit(_PAGE)
-        last = UUID(int=0)
-        while True:
+        for some in chunks(sorted(ids, key=lambda each: each.int), _PAGE):
             with self.backend.database.read() as db:
-                rows = db.execute(query.where(Image.id > last)).all()
+                rows = db.execute(query.where(Image.id.in_(some), *which).order_by(Image.id)).all()
                 page = {
                     image.id: Record(image, "retired" if image.retired else split.value, answers or {})
                     for image, split, answers in rows
@@ -70,19 +77,15 @@ class Export:
                 if self.with_sources:
                     for image_id, sources in open_sources(db, self.backend.keys, page).items():
                         page[image_id].sources = sources
-            if not page:
-                return
-            last = rows[-1][0].id
             self.counts.update(
                 ["images"] * len(page) + [f"images in {record.split}" for record in page.values()]
             )
-            yield list(page.values())
+            if page:
+                yield list(page.values())
 
     def labelled(self, *which: ColumnElement[bool], details: bool = False) -> Iterator[list[Record]]:
         """Held, excluded and discarded images have no final label; their reads can still be exported."""
-        return self.pages(
-            Label.image_id.is_not(None), Image.status == ImageStatus.READY, *which, details=details
-        )
+        return self.pages(Image.status == ImageStatus.READY, *which, labelled=True, details=details)
 
     def _add_details(self, db: Session, page: dict[UUID, Record]) -> None:
         for image_id, reads in reads_of(db, page).items():

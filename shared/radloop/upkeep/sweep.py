@@ -61,13 +61,13 @@ def _clear_rejected(backend: Backend, project_id: int, before: datetime) -> int:
     rejected = rejected.where(
         Image.status_reason != FOLLOWED, func.coalesce(Image.moved_at, Image.created_at) <= before
     )
-    cleared = 0
-    while True:
+    with backend.database.read() as db:
+        due = db.scalars(rejected.where(Image.synthetic)).all()
+    for some in chunks(due):
         with backend.database.write() as db:
             project = lock_project(db, project_id)
-            if not (image_ids := db.scalars(rejected.limit(500)).all()):
-                return cleared
-            cleared += len(move_images(db, project, image_ids, ReviewAction.DISCARD, CLEARED))
+            move_images(db, project, db.scalars(rejected.where(Image.id.in_(some))).all(), ReviewAction.DISCARD, CLEARED)
+    return len(due)
 
 
 def _clear_embeddings(backend: Backend, project_id: int, before: datetime) -> int:
