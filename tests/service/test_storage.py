@@ -1,8 +1,10 @@
+import re
 from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import event
 
 from radloop.backend import Backend
 from radloop.errors import NotFound, Unavailable
@@ -10,7 +12,7 @@ from radloop.instance.setup import prepare
 from radloop.settings import Settings
 from tests.support.files import noise_png
 from tests.support.programs import free_port
-from tests.support.site import Site, refused
+from tests.support.site import Site, drain, refused
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(site):
@@ -57,3 +59,29 @@ def test_upload_limit(tmp_path):
         with refused(413, "limit"):
             site.admin.upload_images(project, [("a.png", bytes(20_000))])
         assert site.add_images(project, 1)
+
+
+def test_on_sqlite_no_request_of_a_reader_goes_through_the_whole_project(embedded_site):
+    site, project, statements = embedded_site, embedded_site.project(), []
+    site.add_images(project, 4)
+    reader, engine = site.user("reader", project), site.backend.database.engine
+    task = reader.next_task(
+        project
+    )  # filling the queue stops early along an index, which a plan does not show
+
+    def note(_connection, _cursor, statement, parameters, _context, many):
+        statements.extend([] if many or "images" not in statement else [(statement, parameters)])
+
+    event.listen(engine, "before_cursor_execute", note)
+    reader.request("GET", f"/tasks/{task.task_id}")
+    reader.rendered(task.image_id)
+    drain(reader, project, limit=2)
+    event.remove(engine, "before_cursor_execute", note)
+    with engine.connect() as connection:
+        steps = [
+            row[3]
+            for sql, given in statements
+            for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", given)
+        ]
+    assert len(steps) > 10
+    assert [step for step in steps if re.match(r"SCAN images|SEARCH images.*\(project_id=\?\)", step)] == []

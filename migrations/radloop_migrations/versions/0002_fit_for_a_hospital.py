@@ -23,6 +23,8 @@ def upgrade() -> None:
     op.create_index("ix_embeddings_shard", "embeddings", ["shard"])
     tallied = ["project_id", "modality", "body_part", "view", "status", "synthetic", "retired"]
     op.create_index("ix_images_tallies", "images", tallied)
+    only = {"sqlite_where": sa.text("synthetic = 1"), "postgresql_where": sa.text("synthetic")}
+    op.create_index("ix_images_synthetic", "images", ["project_id", "synthetic"], **only)  # type: ignore[arg-type]
     op.create_index("ix_patients_project_id_named", "patients", ["project_id", "named"])
     op.drop_index("ix_patients_project_id", "patients")
     op.create_index("ix_image_names_image_id", "image_names", ["image_id"])

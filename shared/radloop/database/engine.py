@@ -111,6 +111,7 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
         "synchronous=FULL",
         "foreign_keys=ON",
         "secure_delete=ON",
+        f"journal_size_limit={2**26}",
     ):
         connection.execute(f"PRAGMA {pragma}")
 

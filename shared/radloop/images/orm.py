@@ -3,7 +3,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, and_, or_, true
+from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, and_, or_, text, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from radloop.database.base import Base, utcnow
@@ -22,6 +22,13 @@ class Image(Base):
         UniqueConstraint("project_id", "sop_uid"),
         Index(None, "project_id", "draw"),
         Index(None, "project_id", "study_uid"),
+        Index(
+            "ix_images_synthetic",
+            "project_id",
+            "synthetic",
+            sqlite_where=text("synthetic = 1"),
+            postgresql_where=text("synthetic"),
+        ),
         # For counting. `modality` leads because the queue never filters by it, and so keeps to the order of `draw`.
         Index(
             "ix_images_tallies",

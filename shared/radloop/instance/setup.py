@@ -8,6 +8,7 @@ from radloop.audit.log import record
 from radloop.audit.seals import begin_chain
 from radloop.backend import Backend
 from radloop.database.migrate import migrate
+from radloop.database.statistics import describe_to_planner
 from radloop.errors import Unavailable
 from radloop.files import write_durably
 from radloop.instance.orm import Instance
@@ -18,6 +19,7 @@ def prepare(backend: Backend, *, create_key: bool = False) -> None:
     """Migrate the database, make the bucket or folder, and bind the data to the secret key."""
     with backend.database.write() as db:
         migrate(db)
+        describe_to_planner(db)
     backend.objects.prepare()
     with backend.database.write() as db:
         if db.scalar(select(Instance)) is None:

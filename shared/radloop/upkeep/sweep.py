@@ -66,7 +66,13 @@ def _clear_rejected(backend: Backend, project_id: int, before: datetime) -> int:
     for some in chunks(due):
         with backend.database.write() as db:
             project = lock_project(db, project_id)
-            move_images(db, project, db.scalars(rejected.where(Image.id.in_(some))).all(), ReviewAction.DISCARD, CLEARED)
+            move_images(
+                db,
+                project,
+                db.scalars(rejected.where(Image.id.in_(some))).all(),
+                ReviewAction.DISCARD,
+                CLEARED,
+            )
     return len(due)
 
 
