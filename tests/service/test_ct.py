@@ -13,7 +13,7 @@ from dicomweb_client import DICOMwebClient
 from sqlalchemy import select
 
 from radloop.database.base import utcnow
-from radloop.images.review import empty_trash
+from radloop.images.trash import empty_trash
 from radloop.queue.orm import Task
 from radloop.volumes import assembly
 from radloop.volumes.nifti import read_nifti
@@ -220,3 +220,17 @@ def test_the_loop_with_the_slice_model_and_the_ensemble(embedded_site, monkeypat
     )
     assert "kappa is" in admin.request("GET", f"/projects/{project}/models/2/card").text
     assert site.cycle(project).serving_version == 3
+
+
+def test_a_label_for_a_series_that_proves_a_copy_goes_to_the_original(embedded_site):
+    site, project, values = embedded_site, ct_project(embedded_site), hounsfield()
+    first, copy = (
+        site.admin.upload_images(project, [(f"{name}/{n}", file) for n, file in enumerate(classic(values))])[
+            0
+        ].image_id
+        for name in ("first", "copy")
+    )
+    site.admin.complete(first)
+    site.add_table(project, "scan,label", "copy,Large")
+    assert site.admin.complete(copy).id == first != copy
+    assert site.labels(project)[str(first)]["Large"] == "1"

@@ -10,8 +10,10 @@ from pydicom import uid
 from radloop.errors import Unavailable
 from radloop.settings import Settings
 from radloop_api.dicom_receiver import receiving
+from tests.support.ct import classic, hounsfield
 from tests.support.files import dicom_file, noise, radiograph
 from tests.support.programs import free_port, need
+from tests.support.site import unique
 
 
 @pytest.fixture
@@ -85,3 +87,15 @@ def test_it_is_off_by_default_and_never_open_to_all():
     assert Settings().dicom_port is None
     with pytest.raises(ValidationError, match="RADLOOP_DICOM_CALLERS"):
         Settings(dicom_port=11112, dicom_titles="CHEST=1")
+
+
+def test_a_ct_series_arrives_slice_by_slice(site, dcmtk):
+    run, _ = dcmtk
+    project, slices = (
+        site.admin.create_project(unique("ct"), modality="ct", findings=["Large"]).id,
+        classic(hounsfield()),
+    )
+    site.backend.settings.dicom_titles["CT"] = str(project)
+    assert run("storescu", *slices[::-1], called="CT").count("Store Response (Success)") == len(slices)
+    [image] = site.admin.images(project).images
+    assert site.admin.complete(image.id).frames == len(slices)

@@ -23,7 +23,7 @@ def matching(project: Project, wanted: ImageFilter) -> Select[UUID]:
     """It joins only what the filter needs, so that most counts read one index."""
     query = select(Image.id).where(Image.project_id == project.id)
     if wanted.split:
-        query = query.join(Patient)
+        query = query.join(Patient).where(Patient.project_id == project.id)
     equal = (
         (Image.status, wanted.status),
         (Patient.split, wanted.split),

@@ -48,7 +48,7 @@ def import_table(backend: Backend, project: Project, table: Table, *, by: User) 
     for image_ids in chunks(labels):
         with backend.database.write() as db:
             locked = lock_project(db, project.id)
-            result.changed += _add_reads(db, locked, {each: labels[each] for each in image_ids}, by)
+            result.changed += add_table_reads(db, locked, {each: labels[each] for each in image_ids}, by.id)
     with backend.database.write() as db:
         counts = result.model_dump(include={"imported", "changed", "patients_set"})
         record(db, by, "labels.import", project_id=project.id, retired=len(result.retired), **counts)
@@ -136,7 +136,7 @@ def _stratify(backend: Backend, project: Project, labels: Labels) -> None:
             drop_waiting_tasks(db, select(Image.id).where(Image.patient_id.in_(move_unfixed(db, splits))))
 
 
-def _add_reads(db: Session, project: Project, labels: Labels, by: User) -> int:
+def add_table_reads(db: Session, project: Project, labels: Labels, user_id: int) -> int:
     earlier = reads_of(db, labels)
     rows = []
     for image_id, answers in labels.items():
@@ -144,7 +144,7 @@ def _add_reads(db: Session, project: Project, labels: Labels, by: User) -> int:
         if not answers.items() <= derive(tables, multiclass=project.multiclass).items():
             rows.append({"image_id": image_id, "answers": answers, "revision": len(tables) + 1})
     if rows:
-        shared = {"project_id": project.id, "user_id": by.id, "source": Source.TABLE}
+        shared = {"project_id": project.id, "user_id": user_id, "source": Source.TABLE}
         db.execute(insert(Read), [row | shared for row in rows])
         refresh_labels(db, project, labels)
         drop_waiting_tasks(db, list(labels))

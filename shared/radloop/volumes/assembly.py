@@ -18,10 +18,14 @@ from radloop.images.trash import forget_pixels
 from radloop.imaging import formats
 from radloop.imaging.dicom import read_dicom
 from radloop.imaging.errors import Unreadable
+from radloop.labels.derive import reads_of
+from radloop.labels.importing import add_table_reads
 from radloop.labels.orm import Label
+from radloop.labels.schemas import Source
 from radloop.masks.orm import Mask
 from radloop.patients.identity import identify
 from radloop.projects.lock import lock_project
+from radloop.projects.orm import Project
 from radloop.queue.second_reads import balance_tasks
 from radloop.volumes.orm import Series, Slice
 from radloop.volumes.stacking import stack
@@ -99,7 +103,7 @@ def _replace(db: Session, image: Image, columns: dict[str, Any]) -> None:
 
 
 def _twin(db: Session, image: Image, digest: bytes | None) -> UUID | None:
-    """Another image with these voxels. It takes over this one's names, and the two have one patient."""
+    """Another image with these voxels. It takes over this one's names, table labels and patient."""
     same = select(Image).where(Image.project_id == image.project_id, Image.pixel_digest == digest)
     if digest is None or (twin := db.scalar(same.where(Image.id != image.id))) is None:
         return None
@@ -113,4 +117,7 @@ def _twin(db: Session, image: Image, digest: bytes | None) -> UUID | None:
         ImageName,
         [{"project_id": image.project_id, "digest": name, "image_id": twin.id} for name in names],
     )
+    tables = [read for read in reads_of(db, [image.id])[image.id] if read.source is Source.TABLE]
+    for read in tables:  # a table that came while the series was still arriving
+        add_table_reads(db, db.get_one(Project, image.project_id), {twin.id: read.answers}, read.user_id)
     return twin.id

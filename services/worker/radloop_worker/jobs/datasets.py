@@ -168,6 +168,8 @@ def embedded_images(
     query = query.where(in_play(project), Embedding.space == space, Patient.split != Split.TEST)
     if first_of_pool:
         query = query.where(in_pool).order_by(Image.draw).limit(first_of_pool)
+    else:
+        query = query.where(Patient.project_id == project.id)  # in which order images mostly lie on the disk
     shard_id, parts = cache(lambda text: UUID(text).bytes), [np.zeros(0, _EMBEDDED)]
     for rows in db.connection().execute(query.execution_options(yield_per=20_000)).partitions():
         plain = [
