@@ -276,11 +276,11 @@ class Client:
 
     def wait_for_cycle(self, cycle_id: int, timeout: float = 3600) -> CycleOut:
         """The cycle once it has ended, however it ended."""
-        deadline = time.monotonic() + timeout
+        started = time.monotonic()
         while (cycle := self.cycle(cycle_id)).state in ACTIVE:
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - started) > timeout:
                 raise TimeoutError(f"Cycle {cycle_id} is still {cycle.state} after {timeout} s.")
-            time.sleep(0.1)
+            time.sleep(min(0.05 + waited / 20, 2))
         return cycle
 
     def models(self, project_id: int) -> list[ModelOut]:

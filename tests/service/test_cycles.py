@@ -165,3 +165,11 @@ def test_an_unknown_encoder_fails_the_cycle_with_the_cause_and_reading_goes_on(s
     site.run(cycle.id)
     assert "no pretrained model named 'no_such_network'" in site.admin.cycle(cycle.id).error
     assert len(drain(site.admin, project, lambda task: ABSENT)) == 20
+
+
+def test_the_status_says_when_the_macro_auc_leaves_findings_out(embedded_site):
+    site, project = embedded_site, embedded_site.project(encoder="resnet18.a1_in1k", encoder_pixels=64)
+    add_films(site, project, 120)
+    label(site, project, range(120))
+    site.cycle(project)
+    assert any("only 1 of the 2 findings" in note for note in site.admin.status(project).notes)

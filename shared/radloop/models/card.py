@@ -57,7 +57,7 @@ def model_card(project: Project, model: ModelVersion) -> str:
             "",
             f"On {metrics.images:,} images of {metrics.patients:,} patients when it was stored, with 95% intervals from a",
             f"bootstrap over patients. Macro AUC: {_figure(metrics.macro_auc)}. Validation also chose between versions,",
-            "so quote the project's final report instead.",
+            f"so quote the project's final report instead. {metrics.coverage or ''}".strip(),
             "",
             "| Finding | Present | Absent | AUC | Average precision | Sensitivity | Specificity |",
             "|---|---|---|---|---|---|---|",

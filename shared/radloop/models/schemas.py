@@ -69,6 +69,14 @@ class Metrics(Reply):
         None, description="In a multi-class project, from ten patients on."
     )
 
+    @property
+    def coverage(self) -> str | None:
+        """A macro AUC over a few findings must not pass for one over all."""
+        scored = sum(each.auc is not None for each in self.findings.values())
+        if not 0 < scored < len(self.findings):
+            return None
+        return f"Macro AUC covers only {scored} of the {len(self.findings)} findings: the others have too few validation patients."
+
 
 class ModelOut(Reply):
     version: int

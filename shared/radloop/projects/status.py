@@ -12,6 +12,7 @@ from radloop.images.orm import Image, eligible
 from radloop.images.schemas import ImageStatus
 from radloop.labels.orm import Label, Read
 from radloop.labels.schemas import Source
+from radloop.models.registry import named_metrics
 from radloop.models.schemas import Gain
 from radloop.patients.orm import Patient
 from radloop.projects.orm import Project
@@ -86,6 +87,10 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         notes=[],
     )
     status.notes = _notes(status) + project.shortcuts
+    if (metrics := db.get_one(Project, project.id).metrics) and (
+        coverage := named_metrics(project, metrics).coverage
+    ):
+        status.notes.append(coverage)
     if project.synthetic_stopped:
         status.notes.append(
             "Synthetic images are no longer queued: those that were read have not helped the model."
