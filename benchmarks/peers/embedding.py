@@ -28,7 +28,7 @@ from radloop_worker.learning.networks import load_network
 from tests.support.files import picture_file
 from tests.support.site import Site
 
-IMAGES = 96
+IMAGES = 64
 
 
 def plain(name, paths, device):

@@ -37,7 +37,10 @@ def label_studio(stack, programs, database_url):
     if database := database_url and urlsplit(database_url):
         variables |= {"DJANGO_DB": "default", "POSTGRE_HOST": "127.0.0.1", "POSTGRE_PORT": str(database.port)}
         variables |= {"POSTGRE_USER": "radloop", "POSTGRE_NAME": database.path[1:]}
-    options = {"env": os.environ | variables | {"PYTHONPATH": ""}, "stderr": subprocess.DEVNULL}
+    options = {
+        "env": os.environ | variables | {"DJANGO_SETTINGS_MODULE": "label_studio.core.settings.label_studio"},
+        "stderr": subprocess.DEVNULL,
+    }
     http = httpx.Client(
         base_url=f"http://127.0.0.1:{port}",
         headers={"Authorization": f"Token {TOKEN}"},
@@ -46,7 +49,7 @@ def label_studio(stack, programs, database_url):
     )
 
     def wait():
-        eventually(lambda: http.get("/health/").is_success, 600, [httpx.TransportError])
+        eventually(lambda: http.get("/health/").is_success, 150, [httpx.TransportError])
 
     command = [
         programs / "label-studio",
@@ -68,6 +71,8 @@ def label_studio(stack, programs, database_url):
     ]
     with running(command, **options):
         took = seconds(wait)
+    if not database:
+        return took, http
     # Its own command is Django's development server. A team would put a real one in its place.
     package = next(programs.parent.glob("lib/*/site-packages/label_studio"))
     command = [
@@ -94,7 +99,7 @@ def main(programs):
             started = time.perf_counter()
             site = start_site(stack, production=production, servers=servers)
             ours = time.perf_counter() - started
-            time.sleep(15)  # our worker is still importing torch
+            time.sleep(8)  # our worker is still importing torch
             theirs, http = label_studio(stack, programs, database_url)
             print(
                 f"First start on {'Postgres' if production else 'SQLite'}: {ours:.1f} s against {theirs:.1f} s, {theirs / ours:.1f}x",
@@ -143,7 +148,7 @@ def compare_reading(site, http):
         reader.submit_read(reader.next_task(project).task_id, answers)
 
     times = {ours: [], theirs: []}
-    for _ in range(10):
+    for _ in range(5):
         for work, taken in times.items():
             taken += [seconds(work) for _ in range(20)]
     print(f"Next case and save, {IMAGES:,} images: {spread(times[ours])}, against {spread(times[theirs])}")

@@ -31,7 +31,7 @@ def main(stack):
     wait_for_http("http://127.0.0.1:8042/system")
     http = httpx.Client(base_url="http://127.0.0.1:8042", trust_env=False, timeout=120)
     pool = stack.enter_context(ThreadPoolExecutor(2))
-    time.sleep(20)  # our workers are still importing torch
+    time.sleep(12)  # our workers are still importing torch
 
     def to_orthanc(file):
         study = http.post("/instances", content=file).raise_for_status().json()["ParentStudy"]
@@ -53,7 +53,7 @@ def main(stack):
         ):
             assert {each.status for each in results} == {"accepted"}
 
-    for side, count in ((2500, 40), (1024, 128), (320, 256)):
+    for side, count in ((2500, 30), (1024, 64), (320, 128)):
         files = radiographs(count, side)
         ours = {name: lambda site=site, files=files: to_radloop(site, files) for name, site in sites.items()}
         times = in_turns(orthanc=lambda files=files: list(pool.map(to_orthanc, files)), **ours)

@@ -128,6 +128,6 @@ if __name__ == "__main__" and sys.argv[1:]:
 elif __name__ == "__main__":
     from benchmarks.peers import programs_of
 
-    for name in [*("radloop", "baal", "scikit_activeml_entropy") * 3, "scikit_activeml_badge"]:
+    for name in [*("radloop", "scikit_activeml_entropy") * 3, "baal", "scikit_activeml_badge"]:
         python = sys.executable if name == "radloop" else programs_of("active-learning") / "python"
         print(subprocess.check_output([python, "-P", __file__, name], text=True).splitlines()[-1], flush=True)

@@ -19,7 +19,7 @@ from radloop.keys import Keys
 
 PENDING = "audit events"
 _HEAD = select(Instance.audit_head)
-_TAKE_HEAD, _MOVE_HEAD, _APPEND = _HEAD.with_for_update(), update(Instance), insert(AuditEvent)
+_TAKE_HEAD, _MOVE_HEAD, _APPEND = _HEAD.with_for_update(), update(Instance), insert(AuditEvent).inline()
 
 
 def append_pending(db: Session, keys: Callable[[], Keys]) -> None:

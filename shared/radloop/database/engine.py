@@ -4,10 +4,11 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Executable, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -89,11 +90,23 @@ def after_commit(db: Session, action: Callable[[], object]) -> None:
     db.info.setdefault("after_commit", []).append(action)
 
 
-def insert_new(db: Session, table: type[Base], rows: list[dict[str, Any]]) -> None:
-    """Insert the rows that are not there yet."""
+def insert_new(
+    db: Session, table: type[Base], rows: list[dict[str, Any]], *, else_set: tuple[str, ...] = ()
+) -> None:
+    """Insert the rows that are not there yet. Those that are take only the columns in `else_set`."""
     if rows:
-        dialect = sqlite if db.get_bind().dialect.name == "sqlite" else postgresql
-        db.connection().execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+        db.connection().execute(_insert_new(db.get_bind().dialect.name, table, else_set), rows)
+
+
+@cache
+def _insert_new(dialect: str, table: Any, else_set: tuple[str, ...]) -> Executable:
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    if not else_set:
+        return insert.on_conflict_do_nothing()
+    key = list(table.__table__.primary_key)
+    return insert.on_conflict_do_update(
+        index_elements=key, set_={name: insert.excluded[name] for name in else_set}
+    )
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:

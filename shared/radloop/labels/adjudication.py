@@ -17,6 +17,7 @@ from radloop.queue.desk import study_views
 from radloop.queue.leases import unblind
 from radloop.queue.orm import Task
 from radloop.queue.schemas import LIVE
+from radloop.queue.second_reads import balance_tasks
 from radloop.users.orm import User
 
 
@@ -61,5 +62,6 @@ def adjudicate(db: Session, project_id: int, image_id: UUID, given: ReadIn, *, b
     read = Read(
         user_id=by.id, source=Source.ADJUDICATION, revision=len(earlier) + 1, seconds=given.seconds, **content
     )
-    add_read(db, project, read, by)
+    add_read(db, project, read, reads, by)
+    balance_tasks(db, project, [image_id])
     return describe_read(project, read)

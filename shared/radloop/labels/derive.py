@@ -1,17 +1,19 @@
 """An image's label, from its reads: adjudication wins, then the readers, then the latest table."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from uuid import UUID
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
+from radloop.database.engine import insert_new
 from radloop.labels.orm import Label, Read
 from radloop.labels.schemas import Answer, Source
 from radloop.projects.orm import Project
 
 Answers = dict[str, str]
+_READS = select(Read).where(Read.image_id.in_(bindparam("images", expanding=True))).order_by(Read.id)
 
 
 def derive(reads: Sequence[Read], *, multiclass: bool) -> Answers:
@@ -37,12 +39,16 @@ def current_reads(reads: Iterable[Read]) -> list[Read]:
 
 def reads_of(db: Session, image_ids: Collection[UUID]) -> dict[UUID, list[Read]]:
     reads = defaultdict(list)
-    for read in db.scalars(select(Read).where(Read.image_id.in_(image_ids)).order_by(Read.id)):
+    for read in db.scalars(_READS, {"images": list(image_ids)}):
         reads[read.image_id].append(read)
     return reads
 
 
 def refresh_labels(db: Session, project: Project, image_ids: Collection[UUID]) -> None:
+    store_labels(db, project, reads_of(db, image_ids))
+
+
+def store_labels(db: Session, project: Project, every_read: Mapping[UUID, Sequence[Read]]) -> None:
     rows = [
         {
             "image_id": image_id,
@@ -52,11 +58,9 @@ def refresh_labels(db: Session, project: Project, image_ids: Collection[UUID]) -
             "readers": len(latest_by_reader(reads)),
             "disputed": _disputed(reads, project),
         }
-        for image_id, reads in reads_of(db, image_ids).items()
+        for image_id, reads in every_read.items()
     ]
-    if rows:
-        db.execute(delete(Label).where(Label.image_id.in_(image_ids)))
-        db.execute(insert(Label), rows)
+    insert_new(db, Label, rows, else_set=("answers", "source", "readers", "disputed"))
 
 
 def _disputed(reads: Sequence[Read], project: Project) -> bool:

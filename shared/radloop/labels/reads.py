@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
@@ -12,23 +12,44 @@ from radloop.database.base import utcnow
 from radloop.errors import Invalid
 from radloop.images.orm import Image
 from radloop.labels.answers import answers_by_key, answers_by_name, find_finding
-from radloop.labels.derive import refresh_labels
+from radloop.labels.derive import latest_by_reader, reads_of, store_labels
 from radloop.labels.orm import Read
 from radloop.labels.schemas import Answer, FindingBox, ReadIn, ReadOut, Source
+from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
-from radloop.queue.leases import close_task, give_back_image, leased_task
+from radloop.queue.leases import close_task, given_task
 from radloop.queue.orm import Lease, Task
 from radloop.queue.schemas import TaskState
 from radloop.queue.second_reads import balance_tasks
 from radloop.users.orm import User
 
+_TASKS = (
+    select(Task, Image.reads_wanted)
+    .join(Image)
+    .where(Task.image_id == bindparam("image"))
+    .execution_options(populate_existing=True)
+)
+_LAST_READ_AT = (
+    select(Read.created_at)
+    .where(Read.project_id == bindparam("project"), Read.user_id == bindparam("reader"))
+    .order_by(Read.id.desc())
+    .limit(1)
+)
+
 
 def save_read(db: Session, task_id: UUID, given: ReadIn, *, by: User) -> ReadOut:
     """Keep the answer, however late. The same answer again changes nothing; another is a revision."""
-    project, task = leased_task(db, task_id, by)
-    content, read = read_content(db, project, task.image_id, given), own_read(db, task, by)
+    task, lease = given_task(db, task_id, by)
+    project = lock_project(db, task.project_id)
+    tasks = dict(db.execute(_TASKS, {"image": task.image_id}).all())  # as they stand under the lock
+    content, earlier = (
+        read_content(db, project, task.image_id, given),
+        reads_of(db, [task.image_id])[task.image_id],
+    )
+    # By image, not by task: one who came by a second task for it is still one reader.
+    read = latest_by_reader(earlier).get(by.id)
     if read is None or not says(read, content):
-        seconds = given.seconds if read or given.seconds is not None else _seconds_taken(db, task, by)
+        seconds = given.seconds if read or given.seconds is not None else _seconds_taken(db, project, lease)
         revision = read.revision + 1 if read else 1
         read = Read(
             task_id=task.id,
@@ -39,17 +60,13 @@ def save_read(db: Session, task_id: UUID, given: ReadIn, *, by: User) -> ReadOut
             **content,
         )
         close_task(task, TaskState.DONE)
-        give_back_image(db, task.image_id, by)  # after an expired lease, they may hold its second task too
-        add_read(db, project, read, by)
+        for other in tasks:
+            if other.holder_id == by.id:  # after an expired lease, they may hold its second task too
+                close_task(other, TaskState.OPEN)
+        add_read(db, project, read, earlier, by)
+        if len(tasks) > 1 or max(project.settings.most_reads, tasks[task]) > 1:
+            balance_tasks(db, project, [task.image_id])
     return describe_read(project, read)
-
-
-def own_read(db: Session, task: Task, reader: User) -> Read | None:
-    """By image, not by task: one who came by a second task for it is still one reader."""
-    mine = select(Read).where(
-        Read.image_id == task.image_id, Read.user_id == reader.id, Read.source == Source.READER
-    )
-    return db.scalar(mine.order_by(Read.id.desc()).limit(1))
 
 
 def read_content(db: Session, project: Project, image_id: UUID, given: ReadIn) -> dict[str, Any]:
@@ -78,13 +95,12 @@ def says(read: Read, content: dict[str, Any]) -> bool:
     return all(getattr(read, column) == value for column, value in content.items())
 
 
-def add_read(db: Session, project: Project, read: Read, by: User) -> None:
+def add_read(db: Session, project: Project, read: Read, earlier: list[Read], by: User) -> None:
     db.add(read)
     project.note_read()
     action = "read" if read.source is Source.READER else "adjudicate"
     record(db, by, action, project_id=project.id, subject=read.image_id, revision=read.revision)
-    refresh_labels(db, project, [read.image_id])
-    balance_tasks(db, project, [read.image_id])
+    store_labels(db, project, {read.image_id: [*earlier, read]})
 
 
 def describe_read(project: Project, read: Read) -> ReadOut:
@@ -102,9 +118,7 @@ def describe_read(project: Project, read: Read) -> ReadOut:
     )
 
 
-def _seconds_taken(db: Session, task: Task, reader: User) -> float:
+def _seconds_taken(db: Session, project: Project, lease: Lease) -> float:
     """For a client that does not say. A prefetched task's time starts at the read before it."""
-    last = select(func.max(Read.id)).where(Read.project_id == task.project_id, Read.user_id == reader.id)
-    previous = db.scalar(select(Read.created_at).where(Read.id == last.scalar_subquery()))
-    leased_at = db.get_one(Lease, (task.id, reader.id)).leased_at
-    return (utcnow() - max(leased_at, previous or leased_at)).total_seconds()
+    previous = db.scalar(_LAST_READ_AT, {"project": project.id, "reader": lease.user_id})
+    return (utcnow() - max(lease.leased_at, previous or lease.leased_at)).total_seconds()

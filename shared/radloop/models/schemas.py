@@ -75,7 +75,7 @@ class Metrics(Reply):
         scored = sum(each.auc is not None for each in self.findings.values())
         if not 0 < scored < len(self.findings):
             return None
-        return f"Macro AUC covers only {scored} of the {len(self.findings)} findings: the others have too few validation patients."
+        return f"Macro AUC covers only {scored} of the {len(self.findings)} findings; the rest have too few patients."
 
 
 class ModelOut(Reply):

@@ -79,6 +79,10 @@ class ReadingRules(Request):
     reads_per_image: int = Field(1, ge=1, le=10, description="Readers for each training image.")
     evaluation_reads_per_image: int = Field(1, ge=1, le=10, description="Readers for each evaluation image.")
 
+    @property
+    def most_reads(self) -> int:
+        return max(self.reads_per_image, self.evaluation_reads_per_image)
+
 
 class ProjectSettings(ReadingRules):
     batch_size: int = Field(50, ge=1, le=10_000, description="Tasks that a cycle puts in the queue.")

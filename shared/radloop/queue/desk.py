@@ -13,8 +13,9 @@ from radloop.images.orm import Image
 from radloop.imaging.schemas import ViewOut
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import ACTIVE, JobKind
+from radloop.labels.derive import latest_by_reader, reads_of
 from radloop.labels.orm import Read
-from radloop.labels.reads import describe_read, own_read
+from radloop.labels.reads import describe_read
 from radloop.labels.schemas import Source
 from radloop.projects.orm import Project
 from radloop.queue.leases import given_task
@@ -44,8 +45,9 @@ def desk(db: Session, project: Project, reader: User) -> Desk:
 
 
 def task_detail(db: Session, task_id: UUID, reader: User) -> TaskDetail:
-    task = given_task(db, task_id, reader)
-    project, read = db.get_one(Project, task.project_id), own_read(db, task, reader)
+    task, _ = given_task(db, task_id, reader)
+    project = db.get_one(Project, task.project_id)
+    read = latest_by_reader(reads_of(db, [task.image_id])[task.image_id]).get(reader.id)
     return TaskDetail(
         task_id=task.id,
         views=study_views(db, db.get_one(Image, task.image_id), reader),

@@ -1,14 +1,14 @@
 """Giving tasks to readers, and taking them back."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import UUID
 
-from sqlalchemy import exists, select, update
+from sqlalchemy import BigInteger, bindparam, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
 from radloop.audit.log import record
 from radloop.database.base import utcnow
-from radloop.database.engine import Database
+from radloop.database.engine import Database, insert_new
 from radloop.errors import Forbidden, Invalid, NotFound
 from radloop.images.moves import move_images
 from radloop.images.orm import Image
@@ -17,8 +17,9 @@ from radloop.labels.orm import Label, Read
 from radloop.labels.schemas import Source
 from radloop.patients.orm import Patient
 from radloop.projects.lock import lock_project
-from radloop.projects.members import require_member
-from radloop.projects.orm import Project
+from radloop.projects.members import is_member, require_member
+from radloop.projects.orm import Member, Project
+from radloop.projects.service import get_project
 from radloop.queue.batches import add_batch
 from radloop.queue.orm import Lease, Task, Unblinded
 from radloop.queue.schemas import SkipReason, TaskOut, TaskState
@@ -26,48 +27,78 @@ from radloop.queue.second_reads import balance_tasks
 from radloop.synthetic.lineage import deformed_from
 from radloop.users.orm import User
 
+# Every case runs these, and building a statement takes as long as running it.
+_PROJECT, _READER, _sibling = (
+    bindparam("project", type_=BigInteger),
+    bindparam("reader", type_=BigInteger),
+    aliased(Task),
+)
+_WITH_IMAGE = (
+    select(Task, Image.synthetic, Patient.id, Patient.split_fixed).select_from(Task).join(Image).join(Patient)
+)
+_HELD = (
+    _WITH_IMAGE.join(Lease, (Lease.task_id == Task.id) & (Lease.user_id == _READER))
+    .where(Task.project_id == _PROJECT, Task.state == TaskState.HELD, Task.holder_id == _READER)
+    .order_by(Lease.leased_at)
+)
+_FIRST_OPEN = (
+    _WITH_IMAGE.where(Task.project_id == _PROJECT, Task.state == TaskState.OPEN)
+    .where(
+        ~exists().where(Read.image_id == Task.image_id, Read.user_id == _READER, Read.task_id.is_not(None))
+    )
+    .where(~exists().where(Unblinded.image_id == Task.image_id, Unblinded.user_id == _READER))
+    .where(~exists().where(_sibling.image_id == Task.image_id, _sibling.holder_id == _READER))
+    .order_by(Task.position)
+    .limit(1)
+)
+_FIX_SPLIT = update(Patient).where(Patient.id == bindparam("patient")).values(split_fixed=True)
+_GIVEN = (
+    select(Task, Lease, Member.user_id)
+    .outerjoin(Lease, (Lease.task_id == Task.id) & (Lease.user_id == _READER))
+    .outerjoin(Member, (Member.project_id == Task.project_id) & (Member.user_id == _READER))
+    .where(Task.id == bindparam("task"))
+)
+
 
 def next_task(
     db: Session, project_id: int, reader: User, *, seconds: float, prefetch: bool = False
 ) -> TaskOut | None:
     """The task that the reader holds, else a new one. With `prefetch`, the one after that."""
-    project = lock_project(db, project_id)
-    held = list(
-        db.scalars(
-            select(Task)
-            .join(Lease, (Lease.task_id == Task.id) & (Lease.user_id == reader.id))
-            .where(Task.project_id == project.id, Task.state == TaskState.HELD, Task.holder_id == reader.id)
-            .order_by(Lease.leased_at)
-        )
+    if not is_member(db, project_id, reader):
+        require_member(db, get_project(db, project_id).id, reader)
+    project, expires_at = (
+        lock_project(db, project_id, with_findings=False),
+        utcnow() + timedelta(seconds=seconds),
     )
-    place = 1 if prefetch and held else 0
-    if place == len(held) and (claimed := _claim(db, project, reader)):
-        held.append(claimed)
-    expires_at = utcnow() + timedelta(seconds=seconds)
-    for task in held:
+    held = [
+        (task, synthetic)
+        for task, synthetic, *_ in db.execute(_HELD, {"project": project_id, "reader": reader.id})
+    ]
+    for task, _ in held:
         task.lease_expires_at = expires_at
-    if place == len(held):
+    place = 1 if prefetch and held else 0
+    if not (found := held[place] if place < len(held) else _claim(db, project, reader, expires_at)):
         return None
-    task = held[place]
-    synthetic = db.get_one(Image, task.image_id).synthetic
+    task, synthetic = found
     return TaskOut(task_id=task.id, image_id=task.image_id, synthetic=synthetic, lease_expires_at=expires_at)
 
 
 def leased_task(db: Session, task_id: UUID, reader: User) -> tuple[Project, Task]:
-    """`given_task`, with its project locked."""
-    project = lock_project(db, given_task(db, task_id, reader).project_id)
+    """The task of `given_task`, with its project locked."""
+    project = lock_project(db, given_task(db, task_id, reader)[0].project_id)
     return project, db.get_one(Task, task_id, populate_existing=True)
 
 
-def given_task(db: Session, task_id: UUID, reader: User) -> Task:
+def given_task(db: Session, task_id: UUID, reader: User) -> tuple[Task, Lease]:
     """A task that was at some time given to `reader`."""
-    task = db.get(Task, task_id)
-    if task is None:
+    if not (found := db.execute(_GIVEN, {"task": task_id, "reader": reader.id}).first()):
         raise NotFound(f"There is no task {task_id}.")
-    require_member(db, task.project_id, reader)
-    if db.get(Lease, (task_id, reader.id)) is None:
+    task, lease, member = found
+    if member is None:
+        require_member(db, task.project_id, reader)
+    if lease is None:
         raise Forbidden("This task was not given to you.")
-    return task
+    return task, lease
 
 
 def give_back(db: Session, task_id: UUID, *, by: User) -> None:
@@ -81,11 +112,7 @@ def unblind(db: Session, project: Project, image: Image, user: User) -> None:
     if db.get(Unblinded, (image.id, user.id)) is None:
         db.add(Unblinded(image_id=image.id, user_id=user.id))
         record(db, user, "image.unblind", project_id=project.id, subject=image.id)
-    give_back_image(db, image.id, user)
-
-
-def give_back_image(db: Session, image_id: UUID, user: User) -> None:
-    for task in db.scalars(select(Task).where(Task.image_id == image_id, Task.holder_id == user.id)):
+    for task in db.scalars(select(Task).where(Task.image_id == image.id, Task.holder_id == user.id)):
         close_task(task, TaskState.OPEN)
 
 
@@ -129,32 +156,21 @@ def return_expired(database: Database) -> int:
     return returned
 
 
-def _claim(db: Session, project: Project, reader: User) -> Task | None:
-    sibling = aliased(Task)
-    first = (
-        select(Task)
-        .where(Task.project_id == project.id, Task.state == TaskState.OPEN)
-        .where(
-            ~exists().where(
-                Read.image_id == Task.image_id, Read.user_id == reader.id, Read.task_id.is_not(None)
-            )
-        )
-        .where(~exists().where(Unblinded.image_id == Task.image_id, Unblinded.user_id == reader.id))
-        .where(~exists().where(sibling.image_id == Task.image_id, sibling.holder_id == reader.id))
-        .order_by(Task.position)
-        .limit(1)
-    )
-    task = db.scalar(first)
+def _claim(db: Session, project: Project, reader: User, expires_at: datetime) -> tuple[Task, bool] | None:
+    """And whether its image is synthetic."""
+    who = {"project": project.id, "reader": reader.id}
+    found = db.execute(_FIRST_OPEN, who).first()
     # Readers never wait for a cycle: with nothing ranked, they get a random batch.
-    if task is None and add_batch(db, project, project.settings.batch_size):
-        task = db.scalar(first)
-    if task is None:
+    if found is None and add_batch(db, project, project.settings.batch_size):
+        found = db.execute(_FIRST_OPEN, who).first()
+    if found is None:
         return None
-    task.state, task.holder_id = TaskState.HELD, reader.id
-    db.merge(Lease(task_id=task.id, user_id=reader.id, image_id=task.image_id, leased_at=utcnow()))
-    patient = select(Image.patient_id).where(Image.id == task.image_id).scalar_subquery()
-    first_use = update(Patient).where(Patient.id == patient, ~Patient.split_fixed).values(split_fixed=True)
-    db.execute(first_use, execution_options={"synchronize_session": False})
-    if max(project.settings.reads_per_image, project.settings.evaluation_reads_per_image) > 1:
+    task, synthetic, patient_id, split_fixed = found
+    task.state, task.holder_id, task.lease_expires_at = TaskState.HELD, reader.id, expires_at
+    lease = {"task_id": task.id, "user_id": reader.id, "image_id": task.image_id, "leased_at": utcnow()}
+    insert_new(db, Lease, [lease], else_set=("leased_at",))
+    if not split_fixed:  # this is its first use
+        db.connection().execute(_FIX_SPLIT, {"patient": patient_id})
+    if project.settings.most_reads > 1:
         balance_tasks(db, project, [task.image_id])
-    return task
+    return task, synthetic

@@ -8,7 +8,7 @@ from radloop.flags.service import raise_flag
 from radloop.queue import leases
 from radloop.queue.desk import desk, task_detail
 from radloop.queue.schemas import Desk, Skip, TaskDetail, TaskOut
-from radloop_api.permissions import Anyone, MemberProject, Server
+from radloop_api.permissions import Anyone, MemberProject, Number, Server
 
 router = APIRouter(tags=["queue"])
 
@@ -19,7 +19,7 @@ router = APIRouter(tags=["queue"])
     responses={204: {"description": "Nothing to read"}},
 )
 def next_task(
-    project: MemberProject,
+    project_id: Number,
     user: Anyone,
     backend: Server,
     prefetch: Annotated[bool, Query(description="Lease the task after the one that you hold.")] = False,
@@ -27,7 +27,7 @@ def next_task(
     """The task that you hold, with its lease renewed; else the next one."""
     with backend.database.write() as db:
         task = leases.next_task(
-            db, project.id, user, seconds=backend.settings.lease_seconds, prefetch=prefetch
+            db, project_id, user, seconds=backend.settings.lease_seconds, prefetch=prefetch
         )
     return task or Response(status_code=204)
 
