@@ -80,10 +80,12 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
-        request_id = logs.context.get({}).get("request_id")
-        return _reply(
-            request, 500, f"Something went wrong. The server's log has it under the request id {request_id}."
+        request_id = logs.context.get({}).get("request_id", "")
+        response = _reply(
+            request, 500, f"Something went wrong. The server's log has it under the id {request_id}."
         )
+        response.headers["X-Request-ID"] = request_id  # this reply does not pass through the middleware
+        return response
 
 
 def _reply(request: Request, status: int, detail: str) -> Response:

@@ -14,7 +14,7 @@ from radloop.embeddings.shards import keep_only
 from radloop.errors import NotFound
 from radloop.images import storage
 from radloop.images.orm import Trash
-from radloop.objects.holds import delete_unused
+from radloop.objects.holds import delete_unused, is_held
 
 
 def forget_pixels(db: Session, images: Sequence[tuple[UUID, UUID]]) -> None:
@@ -34,23 +34,22 @@ def empty_trash(backend: Backend) -> bool:
             return False
         with backend.database.write() as db:
             db.execute(delete(Trash).where(Trash.storage_id.in_(storage_ids)))
-    if stale and not delete_unused(backend, []):
-        return False
     for space, shard in {(each.space, each.shard) for each in stale}:
         with suppress(NotFound):  # the whole shard has been cleared away
-            _blank_unused_rows(backend, space, shard)
+            if not _blank_unused_rows(backend, space, shard):
+                return False
     for some in chunks(stale):
         with backend.database.write() as db:
             db.execute(delete(StaleShard).where(StaleShard.id.in_([each.id for each in some])))
     return True
 
 
-def _blank_unused_rows(backend: Backend, space: str, shard: UUID) -> None:
+def _blank_unused_rows(backend: Backend, space: str, shard: UUID) -> bool:
     """Until the rows in use stand still: writing the shard may have put back what another process had just blanked."""
     kept = None
     while True:
         with backend.database.read() as db:
             used = sorted(db.scalars(select(Embedding.row).where(Embedding.shard == shard)))
-        if used == kept:
-            return
+        if used == kept or is_held(backend):
+            return used == kept
         keep_only(backend.objects, space, shard, kept := used)

@@ -44,11 +44,15 @@ def holding_deletions(backend: Backend) -> Iterator[None]:
             db.execute(delete(BackupHold).where((BackupHold.id == hold) | (BackupHold.until < utcnow())))
 
 
+def is_held(backend: Backend) -> bool:
+    with backend.database.read() as db:
+        return db.scalar(select(BackupHold.id).where(BackupHold.until > utcnow()).limit(1)) is not None
+
+
 def delete_unused(backend: Backend, keys: Iterable[str]) -> bool:
     """No committed row refers to these any more. False if they have to wait for a backup."""
-    with backend.database.read() as db:
-        if db.scalar(select(BackupHold.id).where(BackupHold.until > utcnow()).limit(1)):
-            return False
+    if is_held(backend):
+        return False
     for key in keys:
         backend.objects.delete(key)
     return True

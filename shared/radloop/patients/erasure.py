@@ -40,6 +40,10 @@ def erase_patient(backend: Backend, request: ErasureRequest, *, by: User) -> Era
     with backend.database.snapshot() as db:
         patients = _same_person(db, _named_images(db, backend, request))
         erased = [_describe(db, backend, project_id, ids) for project_id, ids in sorted(patients.items())]
+        theirs = {
+            key: db.scalars(select(Image.id).where(Image.patient_id.in_(ids))).all()
+            for key, ids in patients.items()
+        }
     if request.dry_run:
         with backend.database.write() as db:
             record(db, by, "patient.look_up", projects=len(erased))
@@ -52,7 +56,10 @@ def erase_patient(backend: Backend, request: ErasureRequest, *, by: User) -> Era
                 model.version for model in list_versions(db, project.id) if model.version > each.of_models
             ]
             scores += [project.scores_key] if project.scores_key else []
-            _erase(db, project, patients[project.id])
+            # By their images, since a table may have joined the patient to another meanwhile.
+            _erase(
+                db, project, set(db.scalars(select(Image.patient_id).where(Image.id.in_(theirs[project.id]))))
+            )
             record(
                 db,
                 by,
