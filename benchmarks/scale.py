@@ -14,7 +14,7 @@ from statistics import median
 import psutil
 from playwright.sync_api import sync_playwright
 
-from benchmarks.sites import label_table, radiographs, seeded_project, start_site
+from benchmarks.sites import REAL, label_table, radiographs, seeded_project, start_site
 from benchmarks.timing import seconds
 from tests.support.browser import launch_chromium, on_screen
 from tests.support.processes import radloop
@@ -28,7 +28,7 @@ def measure(site, count):
     admin, project = site.admin, seeded_project(site, count)
     findings, reader = admin.find_project(project).findings, site.user("reader", project)
     labelled = max(count // 50, 200)
-    admin.upload_labels(project, ("table", label_table(findings, range(200, 200 + labelled))))
+    admin.upload_labels(project, ("table", label_table(findings, range(REAL, REAL + labelled))))
 
     def read():
         reader.submit_read(reader.next_task(project).task_id, dict.fromkeys(findings, "absent"))
@@ -64,7 +64,7 @@ def measure(site, count):
     yield "Export the labels as CSV", seconds(admin.export, project, io.BytesIO())
     yield (
         "Find a patient to erase",
-        seconds(admin.erase_patient, patient_id=f"P{(count - 201) // 3}", dry_run=True),
+        seconds(admin.erase_patient, patient_id=f"P{(count - 1 - REAL) // 3}", dry_run=True),
     )
     for service in ("api", "worker"):
         [process] = [

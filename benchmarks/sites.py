@@ -22,6 +22,7 @@ from tests.support.files import dicom_file, noise, picture_file
 from tests.support.processes import Production, Up
 from tests.support.programs import Servers
 
+REAL = 240  # enough that the projection is final, and the seeded rows are never embedded again
 _AT_ONCE = 60 * SHARD_ROWS
 
 
@@ -43,17 +44,17 @@ def radiographs(count, side, first=0):
 
 
 def seeded_project(site, images, *, embedded=True):
-    """With 14 findings. Past 200 real uploads, images are rows that share one file and have random vectors.
+    """With 14 findings. Past the real uploads, images are rows that share one file and have random vectors.
 
     They are named 0.png, 1.png and so on, three to a patient.
     """
     settings = {"automatic_cycles": False, "stop_on_plateau": False, "encoder_pixels": 112}
     admin, rng = site.admin, np.random.default_rng(0)
     project = admin.create_project(uuid4().hex, preset="nih-14", settings=settings).id
-    admin.upload_images(project, [(f"{n}.png", picture_file(make_phantom(n).pixels)) for n in range(200)])
+    admin.upload_images(project, [(f"{n}.png", picture_file(make_phantom(n).pixels)) for n in range(REAL)])
     while embedded and admin.wait_for_cycle(admin.start_cycle(project).id).result.waiting:
         pass
-    for start in range(200, images, _AT_ONCE):
+    for start in range(REAL, images, _AT_ONCE):
         numbers = range(start, min(start + _AT_ONCE, images))
         with site.backend.database.write() as db:
             encoder = lock_project(db, project).encoder
@@ -104,7 +105,7 @@ def label_table(findings, numbers, patients=False):
     rng = np.random.default_rng(numbers[0])
     present = ("|".join(name for name in findings if rng.random() < 0.07) or "No Finding" for _ in numbers)
     rows = (
-        f"{n}.png,{names}" + f",P{(n - 200) // 3}" * patients
+        f"{n}.png,{names}" + f",P{(n - REAL) // 3}" * patients
         for n, names in zip(numbers, present, strict=True)
     )
     return "\n".join(["file,findings" + ",patient" * patients, *rows]).encode()

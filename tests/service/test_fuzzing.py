@@ -13,8 +13,9 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 6))
 
 
 @pytest.mark.timeout(50 * EXAMPLES)
-def test_no_request_gets_a_500(new_settings):
-    with closing(Site(**new_settings(), predict_timeout_seconds=0.1)) as site:
+def test_no_request_gets_a_500(servers, tmp_path):
+    """On Postgres, which refuses more than SQLite does."""
+    with closing(Site(**servers.settings(), data_dir=tmp_path, predict_timeout_seconds=0.1)) as site:
         project, admin = site.project(), site.admin
         site.add_images(project, 6)
         [task] = drain(admin, project, limit=1)
