@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from tests.support.files import pixels_of
 from tests.support.programs import need
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=45_000)  # a page that met a slow reply waits ten times as long to ask again
 
 
 def launch_chromium(playwright):
