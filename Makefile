@@ -10,7 +10,7 @@ demo: .venv/installed
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
-# Studies on real radiographs, found through RADLOOP_SAMPLE_DATA.
+# The demo, every recipe on separate workers, and studies on the real radiographs in RADLOOP_SAMPLE_DATA.
 test-slow: .venv/installed
 	$(BIN)/pytest -m slow -s
 

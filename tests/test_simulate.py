@@ -77,6 +77,7 @@ def test_the_command(tmp_path, model):
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_command_with_generation_and_its_experiments(tmp_path):
     for folder in ("films", "masks"):
         (tmp_path / folder).mkdir()

@@ -86,6 +86,7 @@ def test_the_demo_and_what_it_suggests_need_only_loopback(air_gap, tmp_path):
             assert re.search("Generated|On validation", island.radloop(*command.split())), command
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_two_workers_that_share_no_folder_complete_every_recipe(servers, air_gap, tmp_path, monkeypatch):
     """One only trains, and the other does the rest, so each needs what the other has made."""
