@@ -26,6 +26,22 @@ for _name in [name for name in os.environ if name.startswith("RADLOOP_") and nam
     del os.environ[_name]
 
 
+# These take minutes, and the fault test already drives production, so there they wait for `make test-slow`.
+_ONE_DEPLOYMENT_IS_ENOUGH = (
+    "tests/system/test_services.py",
+    "test_a_new_encoder_takes_over",
+    "test_a_round_trains_on",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "production" in item.name and any(name in item.nodeid for name in _ONE_DEPLOYMENT_IS_ENOUGH):
+            item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: "test_faults.py" not in item.nodeid)  # the longest must not start last
+
+
 def pytest_runtest_setup(item):
     """A server in this process then splits patients and draws images the same way in every run."""
     seed = zlib.crc32(item.name.encode())

@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 from tests.service.test_synthetic import start
 from tests.support.browser import on_screen, press
 from tests.support.files import drawn_on, noise, picture_file
+from tests.support.programs import eventually
 
 
 def test_a_round_from_the_button_to_the_contact_sheet_and_the_reader(site, visit):
@@ -20,6 +21,8 @@ def test_a_round_from_the_button_to_the_contact_sheet_and_the_reader(site, visit
     on_screen(page)
     expect(page.locator("#synthetic")).to_be_visible()
     press(page, "n", "Enter")
+    eventually(lambda: site.admin.synthetic(project).read == 1)
+    lead.reload()
     expect(lead.locator("#trial")).to_contain_text("Of 1 that were read")
     page.get_by_role("link", name="Screen many at once").click()
     for place in (0, 1):
