@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-services test-slow lint
 
 demo: .venv/installed
 	$(BIN)/radloop up --demo --data-dir .demo
 
 # One thread for each process: the networks in tests are too small to share out.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(PYTEST)
+
+# With other programs: Chromium, nginx, Postgres, Redis, MinIO, dcmtk, Orthanc, and radloop's own processes.
+test-services: .venv/installed
+	$(PYTEST) -m "services and not slow"
 
 # The demo, every recipe on separate workers, and studies on the real radiographs in RADLOOP_SAMPLE_DATA.
 test-slow: .venv/installed

@@ -71,7 +71,7 @@ def judge(images, labels, table, device):
         projection.project(cells(images)),
         np.unique([row["patient"] for row in table], return_inverse=True)[1],
     )
-    head = fit_head(Examples(vectors, labels, patients, np.ones(len(labels), bool), False), vectors, 0).head
+    head = fit_head(Examples(vectors, labels, patients, np.ones(len(labels), bool), False), None, 0).head
     return lambda some: head.calls(head.predict(projection.project(cells(some))).probabilities)
 
 

@@ -60,7 +60,7 @@ def ensemble(volumes, labels, patients, train, test, preset, seed):
 def slice_model(cells, labels, patients, train, test):
     vectors = Projection.fit(cells[np.random.default_rng(0).permutation(train)[:SAMPLE]]).project(cells)
     known = Examples(vectors, labels, patients, np.ones(len(labels), bool), True)[train]
-    return fit_head(known, known.vectors, 0).head.predict(vectors[test]).probabilities
+    return fit_head(known, None, 0).head.predict(vectors[test]).probabilities
 
 
 def main(preset):

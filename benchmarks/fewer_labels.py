@@ -122,6 +122,8 @@ if __name__ == "__main__":
                     *(f"{p['positives_found']:.2f}" for p in points),
                     flush=True,
                 )
+                for figure in ("sensitivity", "specificity", "calibration_error"):
+                    print(f"    {figure:17}", *(f"{p[figure]:.3f}" for p in points), flush=True)
     results = {path.stem: json.loads(path.read_text()) for path in options.output.glob("*.json")}
     if len(results) == 2 * len(SETS):
         plot(results, options.output / "curves.png")

@@ -71,7 +71,8 @@ def decisions(reads, gain):
         labels, old, new = cohort(reads, 0.85, 0.85 + gain, alike=0.95)
         judge = Evaluator(labels, np.arange(reads), seed=run)
         comparison = judge.compare(new, old)
-        counts.update([comparison.outcome, *["paused"] * evidence.is_plateau(comparison, judge)])
+        [trend] = evidence.trends(new, old, judge)
+        counts.update([comparison.outcome, *["paused"] * (trend.outcome == "plateau")])
     shares = (f"{counts[name] / RUNS:.1%}" for name in ("too_few_positives", "better", "worse", "paused"))
     print(f"| {reads} | {gain:+.2f} |", " | ".join(shares), "|")
 

@@ -39,6 +39,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "production" in item.name and any(name in item.nodeid for name in _ONE_DEPLOYMENT_IS_ENOUGH):
             item.add_marker(pytest.mark.slow)
+        on_production = hasattr(item, "callspec") and item.callspec.params.get("deployment") == "production"
+        if on_production or item.path.parent.name in ("system", "browser") or "servers" in item.fixturenames:
+            item.add_marker(pytest.mark.services)
     items.sort(key=lambda item: "test_faults.py" not in item.nodeid)  # the longest must not start last
 
 

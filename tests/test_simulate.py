@@ -39,6 +39,7 @@ def test_a_table_without_findings():
         infer_findings(b"file,patient\na,1")
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("model", ["default", "paper"])
 def test_the_command(tmp_path, model):
     (tmp_path / "films").mkdir()
@@ -133,6 +134,7 @@ def test_a_simulated_generator_sees_only_what_has_been_read(monkeypatch):
     assert set(first) < set(second) < set(range(50))
 
 
+@pytest.mark.services
 def test_the_command_takes_nifti_files_and_folders_of_slices(tmp_path):
     (tmp_path / "scans/series").mkdir(parents=True)
     for n in range(40):

@@ -21,7 +21,7 @@ def radloop():
 
     def pick(known, labels, pool):
         head = fit_head(
-            Examples(known, labels, np.arange(LABELLED) // 2, np.ones(LABELLED, bool), False), pool[:1000], 0
+            Examples(known, labels, np.arange(LABELLED) // 2, np.ones(LABELLED, bool), False), None, 0
         ).head
         scores, hints = head.predict(pool), np.zeros(POOL, np.float32)
         rows, uniform = shortlist(np.arange(POOL), hints, scores, PICKS)

@@ -10,6 +10,7 @@ from uuid import UUID
 
 import httpx
 from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from radloop.audit.schemas import AuditCheck, AuditEventOut
 from radloop.boxes.schemas import BoxesResult, Rectangle
@@ -86,7 +87,7 @@ class Client:
         body = {"name": name, "role": role, "can_reidentify": can_reidentify, "sso": sso}
         return self._call(UserOut, "POST", "/users", json=body, repeatable=False)
 
-    def change_user(self, name: str, **changes: str | bool | None) -> UserOut:
+    def change_user(self, name: str, **changes: Any) -> UserOut:
         return self._call(UserOut, "PATCH", _user(name), json=changes)
 
     def create_link(self, name: str) -> SignInLink:
@@ -113,9 +114,9 @@ class Client:
     def check_audit_log(self) -> AuditCheck:
         return self._call(AuditCheck, "GET", "/audit/check")
 
-    def erase_patient(self, **who: str | bool | None) -> Erasure:
-        """`who` is `patient_id` with any `issuer`, or `image_id`; and `dry_run`."""
-        return self._call(Erasure, "POST", "/patients/erase", json=who, repeatable=False)
+    def erase_patient(self, **who: Any) -> Erasure:
+        """`who` is `patient_id` with any `issuer`, or `image_id`; and the request's other fields."""
+        return self._call(Erasure, "POST", "/patients/erase", json=to_jsonable_python(who), repeatable=False)
 
     # Projects
 
@@ -204,11 +205,31 @@ class Client:
         return self._call(ImagePage, "GET", f"/projects/{project_id}/images", params=query)
 
     def review(
-        self, project_id: int, action: str, image_ids: Iterable[UUID] = (), **where: str | bool
+        self,
+        project_id: int,
+        action: str,
+        image_ids: Iterable[UUID] = (),
+        *,
+        confirm: str | None = None,
+        **where: str | bool,
     ) -> int:
         """Act on the images named, or on all that match `where`. Returns how many changed."""
-        body = {"action": action, "image_ids": [str(each) for each in image_ids], "where": where or None}
-        return self._call(ReviewResult, "POST", f"/projects/{project_id}/images/review", json=body).changed
+        return self._review(
+            project_id, action=action, image_ids=list(image_ids), where=where or None, confirm=confirm
+        ).changed
+
+    def preview_review(
+        self, project_id: int, action: str, image_ids: Iterable[UUID] = (), **where: str | bool
+    ) -> ReviewResult:
+        """How many `review` would change. With the reply's `confirm`, it changes those or none."""
+        return self._review(
+            project_id, action=action, image_ids=list(image_ids), where=where or None, dry_run=True
+        )
+
+    def _review(self, project_id: int, **body: Any) -> ReviewResult:
+        return self._call(
+            ReviewResult, "POST", f"/projects/{project_id}/images/review", json=to_jsonable_python(body)
+        )
 
     def complete(self, image_id: UUID) -> ImageOut:
         """Say that a CT series has all its slices. If it turns out to be a copy, this returns the original."""
@@ -239,8 +260,12 @@ class Client:
             ReadOut, "PUT", f"/tasks/{task_id}/read", json={"findings": dict(findings), **extras}
         )
 
-    def skip(self, task_id: UUID, reason: str) -> None:
-        self.request("POST", f"/tasks/{task_id}/skip", json={"reason": reason})
+    def skip(self, task_id: UUID, reason: str, **extras: Any) -> None:
+        """`extras` are `comment`, and `image_id` for another view of the study."""
+        self.request("POST", f"/tasks/{task_id}/skip", json=to_jsonable_python({"reason": reason, **extras}))
+
+    def undo_skip(self, task_id: UUID) -> None:
+        self.request("DELETE", f"/tasks/{task_id}/skip")
 
     def flag(self, task_id: UUID, comment: str) -> None:
         self.request("PUT", f"/tasks/{task_id}/flag", json={"comment": comment})
@@ -258,6 +283,9 @@ class Client:
         return self._call(
             ReadOut, "PUT", f"/images/{image_id}/adjudication", json={"findings": dict(findings), **extras}
         )
+
+    def reopen_case(self, image_id: UUID, **based_on: int) -> None:
+        self.request("DELETE", f"/images/{image_id}/adjudication", params=based_on)
 
     # Cycles and models
 
@@ -313,8 +341,12 @@ class Client:
         return self._call(list[CurvePoint], "GET", f"/projects/{project_id}/curve")
 
     def predict(self, project_id: int, files: Iterable[File]) -> list[Prediction]:
-        path = f"/projects/{project_id}/predict"
-        return self._call(Predictions, "POST", path, files=_parts("files", files)).results
+        return self.predict_with_thresholds(project_id, files).results
+
+    def predict_with_thresholds(self, project_id: int, files: Iterable[File]) -> Predictions:
+        return self._call(
+            Predictions, "POST", f"/projects/{project_id}/predict", files=_parts("files", files)
+        )
 
     # Synthetic images
 

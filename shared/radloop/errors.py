@@ -17,6 +17,10 @@ class NotFound(RadloopError):
     status = 404
 
 
+class Damaged(NotFound):
+    """A stored object is missing, or is not what was written."""
+
+
 class Conflict(RadloopError):
     status = 409
 

@@ -55,7 +55,7 @@ def test_an_admin_erases_a_patient_and_checks_the_log(site, visit):
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Erase").click()
     expect(page.locator("#found")).to_contain_text("The files are gone")
-    assert site.admin.status(project).images_by_status == {"ready": 1, "discarded": 1}
+    assert site.admin.status(project).images_by_status == {"ready": 1}
     page.goto("/audit")
     page.get_by_role("button", name="Check the seals").click()
     expect(page.locator("#checked")).to_contain_text("are intact")

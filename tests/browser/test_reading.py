@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from tests.support.browser import drag, on_screen, press, screen
 from tests.support.files import dicom_file, noise, picture_file
 from tests.support.programs import eventually
+from tests.support.site import page_headers
 
 PASSWORD = "a long enough phrase"
 
@@ -94,7 +95,7 @@ def test_reading_by_keyboard_alone(site, visit):
     ]
     assert [str(image.id) for image in site.admin.images(project, status="excluded").images] == [third]
 
-    press(page, "z", "z")
+    press(page, "z", "z", "z")  # past the skip
     expect(page.locator("canvas")).to_have_attribute("data-image", second)
     expect(page.get_by_role("radiogroup", name="Effusion").get_by_label("uncertain")).to_be_checked()
     press(page, "1", "1", "Enter")
@@ -234,9 +235,11 @@ def test_a_read_whose_reply_was_lost_counts_once(site, visit):
 
 
 def test_a_read_survives_an_expired_sign_in(site, visit):
-    project, _, page = room(site, visit)
+    project, reader, page = room(site, visit)
     expect(page.locator("#tally")).to_contain_text("You have read")  # the page has nothing left to fetch
-    page.request.put("/api/v1/me/password", data={"password": PASSWORD}, headers={"X-Radloop-Page": "1"})
+    page.request.put(
+        "/api/v1/me/password", data={"password": PASSWORD}, headers=page_headers(reader.me().name)
+    )
     first = on_screen(page)
     press(page, "1")
     page.context.clear_cookies()

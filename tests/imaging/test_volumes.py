@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from radloop.imaging.errors import NotAnImage, Unreadable
 from radloop.keys import Keys
 from radloop.volumes.files import volumes_in
-from radloop.volumes.lungs import find_lungs, stretched
+from radloop.volumes.lungs import find_chest, stretched
 from radloop.volumes.nifti import read_nifti, write_nifti
 from radloop.volumes.preparation import Prepared, prepare
 from radloop.volumes.volume import Volume
@@ -164,12 +164,31 @@ def test_a_damaged_header_is_refused_or_gives_a_usable_volume(changes):
         assert prepare(found).values.size
 
 
-def test_preparation_keeps_the_lungs_at_one_millimetre():
+def test_preparation_keeps_an_effusion_and_an_airless_lung():
     volume, _ = make_ct_phantom(2)
-    lungs, air = stretched(find_lungs(volume), volume.values.shape), np.abs(volume.values + 850) < 60
+    cavity = np.abs(volume.values + 850) < 60
+    airless = cavity.copy()
+    airless[28:, :, 68:] = False  # all that has air is the top of one lung
+    values = np.where(airless, np.int16(12), volume.values)
+    assert stretched(find_chest(Volume(values, volume.affine)).whole, values.shape)[cavity].mean() > 0.999
+    prepared = prepare(Volume(values, volume.affine))
+    fluid_ml = (np.abs(prepared.values - 255 * 1012 / 1400) < 1.5).sum() / 1000
+    assert fluid_ml > 0.7 * airless.sum() * volume.spacing.prod() / 1000
+
+
+def test_a_nifti_file_with_no_unit_is_not_said_to_be_in_millimetres():
+    image = nifti_image(hounsfield())
+    assert not read_nifti(write_nifti(read_nifti(image.to_bytes()))).picture().facts["millimetres"]
+    image.header.set_xyzt_units("mm")
+    assert read_nifti(write_nifti(read_nifti(image.to_bytes()))).picture().facts["millimetres"]
+
+
+def test_preparation_can_give_the_lungs_alone_at_one_millimetre():
+    volume, _ = make_ct_phantom(2)
+    lungs, air = stretched(find_chest(volume).lungs, volume.values.shape), np.abs(volume.values + 850) < 60
     assert lungs[air].mean() > 0.99
     assert not lungs[:, :8].any() and lungs.sum() < 1.6 * air.sum()
-    prepared = Prepared.from_bytes(prepare(volume).to_bytes())
+    prepared = Prepared.from_bytes(prepare(volume).to_bytes()).lungs_only()
     extent = [np.ptp(each) + 1 for each in np.nonzero(lungs)] * volume.spacing
     assert prepared.values.shape == pytest.approx(extent, abs=3)
     assert np.median(prepared.values[prepared.values > 0]) == pytest.approx(255 * 150 / 1400, abs=2)
@@ -182,7 +201,7 @@ def test_lungs_that_the_field_of_view_cuts_open_are_still_found():
     volume, _ = make_ct_phantom(3)
     air = np.abs((tight := volume.values[:, :, 24:-24]) + 850) < 60
     assert air[:, :, 0].any()
-    assert stretched(find_lungs(Volume(tight, volume.affine)), tight.shape)[air].mean() > 0.98
+    assert stretched(find_chest(Volume(tight, volume.affine)).lungs, tight.shape)[air].mean() > 0.98
 
 
 @pytest.mark.parametrize(("background", "tissue", "tone"), [(0, 200, 200), (-1000, 40, 189), (0.0, 0.5, 255)])

@@ -60,7 +60,7 @@ def test_the_four_outcomes():
     outcomes = [evaluator.compare(*pair).outcome for pair in ((strong, weak), (weak, strong), (weak, weak))]
     assert outcomes == ["better", "worse", "no_clear_difference"]
     labels, scores = cohort(prevalence=0.01, signal=5)
-    assert Evaluator(labels, np.arange(400), seed=0).compare(-scores, scores).outcome == "too_few_positives"
+    assert Evaluator(labels, np.arange(400), seed=0).compare(scores, scores).outcome == "too_few_positives"
 
 
 def test_nothing_to_evaluate():

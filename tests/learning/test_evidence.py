@@ -39,9 +39,7 @@ def test_flipped_labels_are_doubted_only_where_the_model_knows_the_finding():
     for signal, expected in ((2.5, 8), (0, 0)):
         data = examples(findings=1, signal=signal)
         data.labels[:10] = 1 - data.labels[:10]
-        doubted = [
-            image for image, _ in evidence.likely_errors(fit_head(data, data.vectors[:0], 0), data.labels)
-        ]
+        doubted = [image for image, _ in evidence.likely_errors(fit_head(data, None, 0), data.labels)]
         assert sum(image < 10 for image in doubted) >= expected * 0.6
         assert sum(image >= 10 for image in doubted) <= expected / 4
 
@@ -72,8 +70,13 @@ def test_a_plateau_needs_rounds_labels_and_a_narrow_interval():
     assert evidence.plateau_reference([100, 400, 450, 500, 550, 600]) == 1
     labels, scores = cohort(2000)
     judge, better = Evaluator(labels, np.arange(2000), seed=0), cohort(2000, signal=1.1)[1]
-    assert evidence.is_plateau(judge.compare(scores, scores), judge)
-    assert not evidence.is_plateau(judge.compare(better, scores), judge)
+
+    def outcomes(now, then):
+        return [trend.outcome for trend in evidence.trends(now, then, judge)][:2]
+
+    assert outcomes(scores, scores) == ["plateau"] * 2
+    assert outcomes(better, scores) == ["rising"] * 2
+    assert outcomes(scores, better) == outcomes(-scores, scores) == ["falling"] * 2
     labels[5:, 1] = 0
     judge = Evaluator(labels, np.arange(2000), seed=0)
-    assert not evidence.is_plateau(judge.compare(scores, scores), judge)
+    assert outcomes(scores, scores) == ["plateau", "too_few_positives"]

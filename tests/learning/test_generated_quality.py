@@ -111,7 +111,7 @@ def examples(count, first=0, *, wrong=False, signal=0.9):
 @pytest.mark.parametrize("enforce", [True, False])
 def test_failed_transfers_are_dropped_before_ranking_by_eq_8(enforce):
     known, made = examples(200, signal=3), examples(20, signal=3)
-    head = fit_head(known, known.vectors, 0).head
+    head = fit_head(known, None, 0).head
     selector = Selector(lambda _: made.vectors, head, enforce)
     ranked = selector.rank([Candidate(None, at, None, at, Goal(0, True)) for at in range(20)])
     order = np.argsort(-head.predict(made.vectors).informativeness[:, 0], kind="stable")
@@ -126,9 +126,7 @@ def test_failed_transfers_are_dropped_before_ranking_by_eq_8(enforce):
 def test_synthetic_images_win_only_on_evidence(wrong, validated, outcome):
     real, synthetic, validation = examples(16), examples(100, 100, wrong=wrong), examples(validated)
     judge = Evaluator(validation.labels, validation.patients, seed=0)
-    trial = run_trial(
-        real, fit_head(real, real.vectors, 0), synthetic, real.vectors, validation.vectors, judge, 0
-    )
+    trial = run_trial(real, fit_head(real, None, 0), synthetic, None, validation.vectors, judge, 0)
     assert (trial.against_real.outcome, trial.won) == (outcome, outcome == "better")
     assert (trial.is_wasting(10), trial.is_wasting(60), trial.is_wasting(100)) == (
         False,

@@ -7,16 +7,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from radloop_worker.learning.arrays import ABSENT, NOT_READ, UNCERTAIN
-from radloop_worker.learning.fit import fit_head
+from radloop_worker.learning.fit import Population, fit_head
 from radloop_worker.learning.head import DROPOUT
 from radloop_worker.learning.kernel import directions, similarity
+from radloop_worker.learning.operating_point import operating_figures
 from radloop_worker.learning.paper_model import fit_paper_head
 from radloop_worker.learning.regression import regress
+from radloop_worker.learning.replay import replay
 from tests.learning.data import examples
 
 
 def fitted(data):
-    return fit_head(data, data.vectors[:0], 0)
+    return fit_head(data, None, 0)
 
 
 @pytest.mark.parametrize("multiclass", [False, True])
@@ -124,5 +126,32 @@ def test_the_paper_model_is_scikit_learns_logistic_regression():
     vectors = data.vectors.astype(np.float32)
     standard = (vectors - vectors.mean(0)) / vectors.std(0)
     expected = LogisticRegression(C=1 / 300).fit(standard, data.labels[:, 0]).predict_proba(standard)[:, 1]
-    head = fit_paper_head(data, data.vectors[:0], 0).head
+    head = fit_paper_head(data, Population.of(data, np.arange(len(data))), 0).head
     assert head.predict(data.vectors).probabilities[:, 0] == pytest.approx(expected, abs=0.005)
+
+
+def test_the_threshold_holds_once_selection_has_emptied_the_pool_of_positives():
+    data = examples(4000, findings=1, prevalence=0.035, signal=2)
+    pool, unseen = data[np.arange(1036)], data[np.arange(1036, 4000)]
+    [stage] = replay(
+        pool, np.zeros(len(pool), np.float32), "auto", [450], fit=fit_head, step=lambda _: 50, seed=0
+    )
+    assert pool.labels[stage.read].sum() == pool.labels.sum()
+    [threshold] = stage.head.thresholds
+    assert threshold == pytest.approx(pool.labels.mean(), rel=0.3)
+    figures = operating_figures(
+        stage.head.predict(unseen.vectors).probabilities[:, 0], unseen.labels[:, 0], threshold
+    )
+    assert min(figures["sensitivity"], figures["specificity"]) >= 0.85
+
+
+def test_the_operating_figures():
+    probabilities, labels = np.array([0.95, 0.95, 0.25, 0.25, 0.25, 0.5]), np.array([1, 0, 1, 0, 0, -1])
+    assert operating_figures(probabilities, labels, 0.5) == pytest.approx(
+        {
+            "sensitivity": 1 / 2,
+            "specificity": 2 / 3,
+            "brier_score": 0.3185,
+            "calibration_error": (0.9 + 0.25) / 5,
+        }
+    )

@@ -20,7 +20,7 @@ from tests.learning.data import examples
 
 def pool_of(data, labelled=60):
     known, rest = data[np.arange(labelled)], data[np.arange(labelled, len(data))]
-    head = fit_head(known, rest.vectors[:200], 0).head if labelled else None
+    head = fit_head(known, None, 0).head if labelled else None
     scores = head and head.predict(rest.vectors)
     return Pool(
         rest.vectors,
@@ -105,9 +105,9 @@ def test_auto_keeps_a_random_share_and_follows_hints_only_early():
 def test_auto_finds_a_rare_finding_and_a_replay_sees_only_the_labels_it_has_paid_for():
     data, seen = examples(1500, findings=1, prevalence=0.03, signal=2), []
 
-    def fit(known, background, seed):
+    def fit(known, population, seed):
         seen.append(len(known))
-        return fit_head(known, background, seed)
+        return fit_head(known, population, seed)
 
     def found(name, pool=data):
         [stage] = replay(pool, np.zeros(1500, np.float32), name, [150], fit=fit, step=lambda read: 15, seed=0)

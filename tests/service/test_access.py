@@ -13,12 +13,13 @@ from radloop.database.base import utcnow
 from radloop.labels.orm import Read
 from radloop.users.orm import Token, User
 from radloop_client import Client
-from tests.support.site import ABSENT, drain, refused, unique
+from tests.support.site import ABSENT, drain, page_headers, refused, unique
 
-PAGE = {"X-Radloop-Page": "1"}
 PUBLIC = {"GET /health", "GET /health/live", "POST /api/v1/session", "POST /api/v1/session/link"}
 FOR_READERS = {
     "DELETE /api/v1/session",
+    "DELETE /api/v1/tasks/{task_id}/skip",
+    "POST /api/v1/images/{image_id}/view",
     "GET /metrics",
     "GET /api/v1/me",
     "PUT /api/v1/me/password",
@@ -190,9 +191,9 @@ def test_invitation_then_password_then_reset(site):
         assert (redeem(first, link), redeem(second, link)) == (200, 401)
         change = {"password": credentials["password"]}
         assert first.put("/api/v1/me/password", json=change).status_code == 403  # no page header: forged
-        assert first.put("/api/v1/me/password", json=change, headers=PAGE).status_code == 204
+        assert first.put("/api/v1/me/password", json=change, headers=page_headers(name)).status_code == 204
         assert (
-            first.put("/api/v1/me/password", json=change, headers=PAGE).status_code == 403
+            first.put("/api/v1/me/password", json=change, headers=page_headers(name)).status_code == 403
         )  # no current one
         assert second.post("/api/v1/session", json=credentials | {"password": "wrong"}).status_code == 401
         assert "httponly" in second.post("/api/v1/session", json=credentials).headers["set-cookie"].lower()
@@ -202,7 +203,7 @@ def test_invitation_then_password_then_reset(site):
         assert second.post("/api/v1/session", json=credentials).status_code == 401
 
         session = first.cookies["radloop_session"]
-        first.delete("/api/v1/session", headers=PAGE)
+        first.delete("/api/v1/session", headers=page_headers(name))
         assert second.get("/api/v1/me", headers={"Cookie": f"radloop_session={session}"}).status_code == 401
 
         link = site.admin.create_link(name)

@@ -160,7 +160,7 @@ def test_verify_names_what_is_missing_or_changed(own_site):
         db.execute(text("UPDATE labels SET answers = '{}'"))
     found = problems(site)
     assert len(found) == 3 and len(problems(site, quick=True)) == 2
-    for image, words in ((flipped, "have changed"), (lost, "is missing"), (labelled, "not what its reads")):
+    for image, words in ((flipped, "is damaged"), (lost, "is missing"), (labelled, "not what its reads")):
         assert any(str(image) in each and words in each for each in found)
     assert [item.key for item in back_up(site.backend, io.BytesIO(), ignore, with_key=True)] == [keys[lost]]
 
@@ -196,6 +196,7 @@ def test_data_and_backups_of_the_first_schema_open(new_settings):
             assert site.admin.audit_events(action="audit.begin")[0].detail == {"earlier_events": 1}
 
 
+@pytest.mark.services
 def test_the_commands_with_a_file_and_with_a_pipe(tmp_path):
     variables, file, notes = environment(tmp_path), tmp_path / "all ü.tar", tmp_path / "notes.txt"
     (tmp_path / "old").mkdir()

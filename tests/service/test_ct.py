@@ -29,7 +29,7 @@ SMALL = {"Small": "present"}
 
 
 def ct_project(site, **settings):
-    settings = {"automatic_cycles": False, "encoder": "resnet18.a1_in1k", "encoder_pixels": 64} | settings
+    settings = {"automatic_cycles": False} | site.encoder | settings
     options = {"modality": "ct", "task": "multiclass", "findings": ["Small", "Large"], "settings": settings}
     return site.admin.create_project(unique("ct"), **options).id
 

@@ -1,4 +1,4 @@
-"""The rank cycle, with the real encoder. Promises 3 and 7."""
+"""The rank cycle. Promises 3 and 7."""
 
 import hashlib
 import json
@@ -153,8 +153,8 @@ def test_a_new_encoder_takes_over_only_when_everything_is_embedded(site, monkeyp
     assert (result.waiting > 0, result.serving_version, result.queued) == (True, 1, 50)
     monkeypatch.undo()
     assert site.cycle(project).serving_version == 2
-    assert [model.encoder["pixels"] for model in site.admin.models(project)] == [112, 84]
-    site.admin.change_settings(project, encoder_pixels=112)
+    assert [model.encoder["pixels"] for model in site.admin.models(project)] == [64, 84]
+    site.admin.change_settings(project, encoder_pixels=64)
     assert site.cycle(project).serving_version == 3
 
 
@@ -164,6 +164,7 @@ def test_an_unknown_encoder_fails_the_cycle_with_the_cause_and_reading_goes_on(s
     cycle = site.admin.start_cycle(project)
     site.run(cycle.id)
     assert "no pretrained model named 'no_such_network'" in site.admin.cycle(cycle.id).error
+    assert "last cycle failed" in (note := site.admin.status(project).notes[0]) and "no_such_network" in note
     assert len(drain(site.admin, project, lambda task: ABSENT)) == 20
 
 

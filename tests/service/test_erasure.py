@@ -105,8 +105,11 @@ def test_every_project_and_every_word_about_them(own_site):
     with refused(409, "'', 'north'"):
         admin.erase_patient(patient_id="77")
 
+    [scan] = admin.erase_patient(
+        patient_id="77", issuer="", dry_run=True
+    ).conflicts  # its header has another id
     with holding_deletions(site.backend):
-        erasure = admin.erase_patient(patient_id="77", issuer="")
+        erasure = admin.erase_patient(patient_id="77", issuer="", theirs=[scan.image_id])
         with refused(404):
             admin.request("GET", f"/images/{early.image_id}/preview")
     assert [each.images for each in erasure.projects] == [2, 1, 1] and not erasure.files_deleted

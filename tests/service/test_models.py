@@ -16,10 +16,9 @@ from radloop.patients.orm import Patient
 from radloop.queue.orm import Task
 from radloop_worker.jobs.encoding import open_encoder
 from radloop_worker.learning import evidence
-from radloop_worker.learning.evaluation import Comparison, Estimate, Evaluator
 from tests.service.test_cycles import add_films, film, label
-from tests.service.test_jobs import claim, fall_silent, trigger
-from tests.support.files import pixels_of
+from tests.service.test_jobs import claim, fall_silent
+from tests.support.files import noise, picture_file, pixels_of
 from tests.support.site import drain, refused
 
 
@@ -67,12 +66,10 @@ def test_the_onnx_file_gives_the_servers_answers(site, versions):
     version, films = site.admin.status(project).serving_model, [film(True), film(False), film(True)]
     site.asking(site.admin.download_model, project, version, "onnx", onnx)
     site.admin.download_model(project, version, "card", card)
-    assert "(batch, 1, 112, 112)" in card.getvalue().decode()
+    assert "(batch, 1, 64, 64)" in card.getvalue().decode()
     onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(onnx.getvalue())
-    batch = np.stack(
-        [cv2.resize(pixels_of(each), (112, 112), interpolation=cv2.INTER_CUBIC) for each in films]
-    )
+    batch = np.stack([cv2.resize(pixels_of(each), (64, 64), interpolation=cv2.INTER_CUBIC) for each in films])
     [outside] = session.run(["probabilities"], {"image": batch[:, None].astype(np.float32)})
     served = [
         each.probabilities["Mass"] for each in site.predict(project, [("a.png", each) for each in films])
@@ -84,7 +81,11 @@ def test_the_onnx_file_gives_the_servers_answers(site, versions):
 
 def test_the_final_report_is_on_the_test_split_and_every_look_is_kept(site, versions):
     project = versions
-    first, second = (site.asking(site.admin.final_report, project) for _ in range(2))
+    first, again = (site.asking(site.admin.final_report, project) for _ in range(2))
+    assert again == first
+    tested = next(key for key, row in site.labels(project).items() if row["split"] == "test")
+    site.add_table(project, "image_id,Mass", f"{tested},-1")
+    second = site.asking(site.admin.final_report, project)
     mass = first.metrics.findings["Mass"]
     assert first.metrics.images == sum(row["split"] == "test" for row in site.labels(project).values())
     assert mass.threshold == site.admin.models(project)[first.version - 1].metrics.findings["Mass"].threshold
@@ -124,21 +125,6 @@ def test_a_readers_slips_go_to_someone_else_blind(site):
     assert set(site.admin.disputes(project).image_ids) == set(second)
 
 
-def test_a_plateau_pauses_cycles_until_someone_resumes(site, monkeypatch):
-    monkeypatch.setattr(evidence, "PLATEAU_LABELS", 100)
-    project = site.project(["Mass"], automatic_cycles=True)
-    add_films(site, project, 300)
-    for numbers in (range(140), range(140, 180), range(180, 220), range(220, 300)):
-        assert site.admin.status(project).paused_because is None
-        label(site, project, numbers)
-        site.cycle(project)
-    assert "95% interval" in site.admin.status(project).paused_because
-    assert trigger(site, project, days=2) is None
-    site.admin.resume_cycles(project)
-    assert trigger(site, project, days=2) == "timetable"
-    site.admin.change_settings(project, automatic_cycles=False)
-
-
 def test_evaluation_images_are_oversampled_for_a_rare_finding_and_their_chances_recorded(site):
     project = site.project(["Mass"], evaluation_share=0.8, encoder_pixels=70)
     rare = set(range(0, 900, 14))
@@ -168,7 +154,7 @@ def start_tuning(site):
     add_films(site, project, 130)
     label(site, project, range(120))
     site.cycle(project)
-    return project, site.admin.start_cycle(project, recipe="finetune", preset="smoke", network="resnet18").id
+    return project, site.admin.start_cycle(project, recipe="finetune", preset="smoke").id
 
 
 def test_fine_tuning_resumes_and_is_not_adopted_without_evidence(site, monkeypatch):
@@ -187,6 +173,7 @@ def test_fine_tuning_resumes_and_is_not_adopted_without_evidence(site, monkeypat
 
     second = []
     monkeypatch.setattr(FineTuning, "_train_step", step)
+    monkeypatch.setattr("radloop_worker.jobs.long_runs._SECONDS_BETWEEN_REPORTS", 0)
     site.run(cycle)
     run_finetune(second[0])
     result = site.admin.cycle(cycle).result
@@ -197,19 +184,30 @@ def test_fine_tuning_resumes_and_is_not_adopted_without_evidence(site, monkeypat
     assert site.cycle(project).model_version is None
 
 
-def test_a_tuned_encoder_that_validation_prefers_takes_over(site, monkeypatch):
-    project, cycle = start_tuning(site)
-    with monkeypatch.context() as patch:
-        patch.setattr(Evaluator, "compare", lambda *_: Comparison("better", Estimate(0.1, 0.05, 0.15)))
-        site.run(cycle)
+def textured(mass):
+    """A mass is a checkerboard, which shrinking to 64 pixels averages away."""
+    return picture_file(
+        (noise((128, 128), top=20) + (np.indices((128, 128)).sum(0) % 2 * 200 if mass else 100)).astype(
+            np.uint8
+        )
+    )
+
+
+def test_a_tuned_encoder_that_validation_prefers_takes_over(site):
+    project = site.project(["Mass"])
+    images = [
+        each.image_id
+        for each in site.admin.upload_images(project, [(f"{n}.png", textured(n % 2)) for n in range(100)])
+    ]
+    site.fix_splits(train=images[:60], validation=images[60:])
+    label(site, project, range(100))
+    site.cycle(project)
+    result = site.cycle(project, recipe="finetune", preset="smoke")
+    assert (result.comparison.outcome, result.fine_tuning.adopted) == ("better", True)
     assert site.admin.status(project).serving_model == 1
     assert site.cycle(project).serving_version == 2
     encoder = site.admin.models(project)[1].encoder
-    assert (encoder["name"], encoder["fine_tuned"]) == ("resnet18.a1_in1k", True)
-    splits = {
-        site.labels(project)[str(image)]["split"]
-        for image in list(open_encoder(site.backend, encoder).tuned_on)[:30]
-    }
-    assert splits == {"train"}
-    mass, clear = site.predict(project, [("a.png", film(True)), ("b.png", film(False))])
+    assert (encoder["name"], encoder["fine_tuned"]) == ("local:tiny", True)
+    assert set() < open_encoder(site.backend, encoder).tuned_on <= set(images[:60])
+    mass, clear = site.predict(project, [("a.png", textured(True)), ("b.png", textured(False))])
     assert mass.probabilities["Mass"] > 0.5 > clear.probabilities["Mass"]

@@ -18,9 +18,8 @@ from radloop.users import signin
 from radloop.users.orm import PasswordAttempt, Token
 from radloop_client import Client
 from tests.support.provider import CLIENT, Provider
-from tests.support.site import Site, refused, unique
+from tests.support.site import Site, page_headers, refused, unique
 
-PAGE = {"X-Radloop-Page": "1"}
 PASSWORD = "a long enough phrase"
 GROUPS = {"readers": "CN=Radiology,DC=example; locums", "engineers": "ml", "admins": "it"}
 
@@ -52,7 +51,8 @@ def test_groups_set_the_role_at_every_sign_on(sso):
         f"{sso.url}/account",
         "reader",
     )
-    assert http.put("/api/v1/me/password", json={"password": PASSWORD}, headers=PAGE).status_code == 403
+    headers = page_headers(http.get("/api/v1/me").json()["name"])
+    assert http.put("/api/v1/me/password", json={"password": PASSWORD}, headers=headers).status_code == 403
     with refused(409, "single sign-on"):
         sso.admin.create_link("first")
     again, reply = sign_on(sso, "1", "renamed", "locums", "ml", next="//elsewhere.example/x")
@@ -109,7 +109,9 @@ def test_an_unsafe_or_useless_provider_is_refused_at_start(oidc, cause):
 def with_password(site):
     name, http = site.admin.create_user(unique("user"), "reader").name, site.anonymous()
     http.post("/api/v1/session/link", json={"token": site.admin.create_link(name).url.split("#")[1]})
-    http.put("/api/v1/me/password", json={"password": PASSWORD}, headers=PAGE).raise_for_status()
+    http.put(
+        "/api/v1/me/password", json={"password": PASSWORD}, headers=page_headers(name)
+    ).raise_for_status()
     return name, http
 
 
@@ -129,7 +131,7 @@ def test_guessing_is_throttled_even_in_parallel_and_for_unknown_names(site):
     assert [attempt(name).status_code for _ in range(6)] == [401] * 5 + [429]
     assert 800 < int(attempt(name.upper(), PASSWORD).headers["retry-after"]) <= 900
     change = {"current": PASSWORD, "password": PASSWORD}
-    assert http.put("/api/v1/me/password", json=change, headers=PAGE).status_code == 429
+    assert http.put("/api/v1/me/password", json=change, headers=page_headers(name)).status_code == 429
     assert signin.sign_in_with_password(site.backend, name, PASSWORD, "192.0.2.1")  # their own computer
     with site.backend.database.write() as db:
         db.execute(update(PasswordAttempt).values(at=utcnow() - timedelta(minutes=16)))

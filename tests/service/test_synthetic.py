@@ -32,7 +32,7 @@ STORED = ("images", "previews", "checkpoints")
 
 
 def start(site, labelled=30, unlabelled=0, **settings):
-    project = site.project(["Mass"], encoder="resnet18.a1_in1k", encoder_pixels=64, **settings)
+    project = site.project(["Mass"], **settings)
     if labelled:
         add_films(site, project, labelled + unlabelled)
         label(site, project, range(labelled))
@@ -123,7 +123,7 @@ def test_only_read_images_train_with_the_readers_label_and_only_if_they_win(gene
 
     def synthetic_labels(outcome):
         with monkeypatch.context() as patch:
-            patch.setattr(Evaluator, "compare", lambda *_: Comparison(outcome, Estimate(0, -1, 1)))
+            patch.setattr(Evaluator, "compare", lambda *_, **__: Comparison(outcome, Estimate(0, -1, 1)))
             version = site.cycle(project).model_version
         stored = load(model_file(site, project, version))
         ids = [UUID(bytes=row.tobytes()) for row in stored.get("synthetic.image_ids", [])]
@@ -206,7 +206,7 @@ def test_generating_from_a_chosen_image_and_what_befalls_its_source(generated):
     with refused(404, "withdrawn"):
         admin.request("GET", sheet)
     admin.review(project, "release", [source])
-    assert statuses() == ["ready", "ready", "ready", "held"]
+    assert statuses() == ["ready", "ready", "ready", "excluded"]
     admin.black_out(source, [(0, 0, 8, 8)])
     assert statuses() == ["ready", "discarded", "discarded", "discarded"]
     with refused(409, "Run a `cagan` cycle first"):
@@ -301,7 +301,7 @@ def test_drawings_are_warned_of_and_painted_out_for_training_and_prediction(embe
     results = site.admin.upload_images(project, files)
     label(site, project, range(60))
     site.cycle(project)
-    lines, size = site.admin.status(project).notes[-2:]
+    lines, size = site.admin.status(project).notes[:2]
     assert lines.startswith("Drawn lines alone predict Mass, with a balanced accuracy of up to 100%")
     assert size.startswith("Image size alone predicts Mass")
 

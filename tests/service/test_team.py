@@ -246,7 +246,7 @@ def test_findings_are_added_renamed_and_retired_in_mid_project(site):
     assert site.cycle(project).serving_version == 2
     assert site.predict(project, [("a.png", noise_png())])[0].probabilities.keys() == {"Tumour", "Nodule"}
     with refused(422, "Unknown finding"):
-        site.admin.submit_read(site.admin.next_task(project).task_id, {"Effusion": "absent"})
+        site.admin.submit_read(site.admin.next_task(project).task_id, {"Mass": "absent"})
     with refused(409, "bring it back"):
         site.admin.add_finding(project, "effusion")
 

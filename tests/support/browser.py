@@ -36,3 +36,27 @@ def drag(page, start, end, button="left"):
     page.mouse.down(button=button)
     page.mouse.move(corner["x"] + end[0], corner["y"] + end[1], steps=4)
     page.mouse.up(button=button)
+
+
+def link_for(site, client):
+    """Without its host, so that it works through a proxy too."""
+    return site.admin.create_link(client.me().name).url.removeprefix(site.url)
+
+
+def another_tab(page, path=None):
+    tab = page.context.new_page()
+    tab.goto(path or page.url)
+    return tab
+
+
+def answering(page, accept):
+    """The questions that the page asks from now on."""
+    asked = []
+    page.on(
+        "dialog",
+        lambda dialog: (
+            asked.append(dialog.message),
+            dialog.accept() if accept(dialog.message) else dialog.dismiss(),
+        ),
+    )
+    return asked

@@ -1,7 +1,12 @@
 """Small files, made without any of radloop's own code."""
 
+import atexit
 import io
+import shutil
+import tempfile
 import zipfile
+from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -100,6 +105,14 @@ def zip_file(members):
         for name, data in members.items():
             archive.writestr(name, data)
     return file.getvalue()
+
+
+@cache
+def encoder_folder():
+    """For RADLOOP_ENCODER_DIR. It holds `local:tiny`."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    return tiny_encoder(folder / "tiny").parent
 
 
 def tiny_encoder(folder):

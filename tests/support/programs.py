@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,9 +19,11 @@ import pytest
 
 def need(*names):
     """The path of the first of these programs that is installed. Skips without one, or fails in CI."""
-    search = os.pathsep.join(
-        [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-    )
+    # Not Python's own folder, where pynetdicom has programs that are named like dcmtk's.
+    folders = [
+        each for each in os.environ["PATH"].split(os.pathsep) if Path(each) != Path(sys.executable).parent
+    ]
+    search = os.pathsep.join([*folders, "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
     for name in names:
         if path := shutil.which(name, path=search):
             return path

@@ -5,28 +5,39 @@ import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import ClassVar
+from urllib.parse import quote
 from uuid import uuid4
 
 import httpx
 import pytest
 import uvicorn
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from radloop.backend import Backend
+from radloop.images import storage
+from radloop.images.orm import Image
 from radloop.instance.setup import prepare
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import JobKind, JobState
+from radloop.patients.orm import Patient
+from radloop.projects.schemas import ProjectSettings
 from radloop.settings import Settings
 from radloop.users.first_admin import ensure_admin
 from radloop.users.schemas import NewToken
 from radloop.users.tokens import issue_api_token
 from radloop_api.app import create_app
 from radloop_client import ApiError, Client
-from tests.support.files import noise_png
+from tests.support.files import encoder_folder, noise_png
 from tests.support.programs import eventually, free_port
 
 FINDINGS = ["Effusion", "Mass"]
 ABSENT = dict.fromkeys(FINDINGS, "absent")
+
+
+def page_headers(name):
+    """What a page sends beside its cookie."""
+    return {"X-Radloop-Page": "1", "X-Radloop-User": quote(name)}
 
 
 def unique(stem):
@@ -43,12 +54,14 @@ def refused(status, match=None):
 class Tenant:
     """What tests do through an admin's token, whichever way the server runs."""
 
+    encoder = ProjectSettings().model_dump(include={"encoder"}) | {"encoder_pixels": 112}
+
     def __init__(self, url, token):
         self.url, self.token = url, token
         self.admin = Client(url, token, patience=0)
 
     def project(self, findings=FINDINGS, task="multilabel", **settings):
-        settings = {"automatic_cycles": False, "encoder_pixels": 112} | settings
+        settings = {"automatic_cycles": False} | self.encoder | settings
         return self.admin.create_project(
             unique("project"), findings=findings, task=task, settings=settings
         ).id
@@ -91,7 +104,10 @@ def drain(reader, project, answer=lambda task: ABSENT, limit=None):
 
 
 class Site(Tenant):
+    encoder: ClassVar = {"encoder": "local:tiny", "encoder_pixels": 64}
+
     def __init__(self, **settings):
+        settings = {"encoder_dir": encoder_folder()} | settings
         # A cycle embeds everything, however busy the machine is.
         self.backend = Backend(Settings(port=free_port(), embed_seconds_per_cycle=300, **settings))
         prepare(self.backend, create_key=True)
@@ -136,6 +152,16 @@ class Site(Tenant):
             reply = pool.submit(request, *arguments)
             eventually(lambda: [self.run(job_id) for (job_id,) in self.query(waiting)] or reply.done(), 180)
             return reply.result()
+
+    def fix_splits(self, **image_ids_by_split):
+        """For images that are each of a patient of their own."""
+        with self.backend.database.write() as db:
+            for split, image_ids in image_ids_by_split.items():
+                theirs = Patient.id.in_(select(Image.patient_id).where(Image.id.in_(image_ids)))
+                db.execute(update(Patient).where(theirs).values(split=split, split_fixed=True))
+
+    def stored_key(self, image_id, key=storage.file_key):
+        return key(self.query(select(Image.storage_id).where(Image.id == image_id))[0][0])
 
     def objects(self, *folders):
         folders = folders or ("images", "previews", "embeddings", "models", "temporary", "scores")

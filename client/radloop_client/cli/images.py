@@ -33,10 +33,13 @@ def review(
 ) -> None:
     """Release or hold, exclude or include, or discard for good: the images named, or all that match --where."""
     client, project = open_project(name)
-    if action == "discard" and not yes and (image_ids or where):
-        count = len(image_ids) if image_ids else client.images(project.id, limit=1, **pairs(where)).total
-        typer.confirm(f"Delete the pixels of {count:,} images for good?", abort=True)
-    typer.echo(f"Images changed: {client.review(project.id, action, image_ids or [], **pairs(where)):,}")
+    confirm = None
+    if action == "discard" and not yes:
+        preview = client.preview_review(project.id, action, image_ids or [], **pairs(where))
+        typer.confirm(f"Delete the pixels of {preview.changed:,} images for good?", abort=True)
+        confirm = preview.confirm
+    changed = client.review(project.id, action, image_ids or [], confirm=confirm, **pairs(where))
+    typer.echo(f"Images changed: {changed:,}")
 
 
 @app.command()

@@ -30,9 +30,12 @@ def status(name: ProjectName) -> None:
         typer.echo(note)
     if now.paused_because:
         typer.echo(f"Automatic cycles are paused. {now.paused_because}")
+    for outcome in dict.fromkeys(trend.outcome for trend in now.trends):
+        findings = ", ".join(trend.finding for trend in now.trends if trend.outcome == outcome)
+        typer.echo(f"With the latest labels, {outcome.replace('_', ' ')}: {findings}.")
     if now.gain:
-        outcome = now.gain.outcome.replace("too_early", "too early to tell").replace("_", " ")
-        typer.echo(f"Selected against random reads: {outcome}.")
+        verdict = now.gain.outcome.replace("too_early", "too early to tell").replace("_", " ")
+        typer.echo(f"Selected against random reads: {verdict}.")
     for cycle in client.cycles(project.id, limit=1):
         typer.echo(f"Last cycle: {cycle.state}. {cycle.error or cycle.stage or ''}".strip())
     rows = [
@@ -153,11 +156,18 @@ def predict(name: ProjectName, paths: Paths) -> None:
     if not files:
         sys.exit("radloop: no image was found.")
     rows: list[list[object]] = [["file", *project.findings, "uncertainty", "error"]]
+    thresholds: dict[str, float] = {}
     for batch in (by_series if project.modality == "ct" else batches)(files):
-        for result in client.predict(project.id, [(file.name, file.path.read_bytes()) for file in batch]):
+        reply = client.predict_with_thresholds(
+            project.id, [(file.name, file.path.read_bytes()) for file in batch]
+        )
+        thresholds |= reply.thresholds
+        for result in reply.results:
             numbers = [*map((result.probabilities or {}).get, project.findings), result.uncertainty]
             rows.append([result.file, *(None if n is None else round(n, 6) for n in numbers), result.error])
             if result.error:
                 warn(f"{result.file}: {result.error}")
         sys.stdout.write(csv_text(rows))
         rows = []
+    if thresholds:
+        warn("Thresholds: " + ", ".join(f"{finding} {value:.4g}" for finding, value in thresholds.items()))

@@ -70,6 +70,9 @@ def verify(
     seal: Annotated[
         str | None, typer.Option(help="An earlier seal that the audit log must still hold.")
     ] = None,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Rebuild what can be rebuilt, and set aside images that cannot.")
+    ] = False,
 ) -> None:
     """Check the audit log's seals, every label and every stored file."""
     from radloop.upkeep import archive, verify
@@ -79,8 +82,10 @@ def verify(
         return
     with progress_bar("Verifying", None) as advance:
         found = verify.verify(
-            open_backend(data_dir), advance, quick=quick, seal=seal and seal.strip().lower()
+            open_backend(data_dir), advance, quick=quick, seal=seal and seal.strip().lower(), repair=repair
         )
+    for problem in found.repaired:
+        warn(f"{problem} Repaired.")
     for problem in found.problems:
         warn(problem)
     if found.problems:

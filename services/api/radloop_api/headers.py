@@ -9,6 +9,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Radloop-Reply": "1",  # so that pages never take a proxy's answer for the server's
 }
 
 

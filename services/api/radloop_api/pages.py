@@ -60,10 +60,13 @@ def projects_page(user: Anyone, request: Request, backend: Server, enter: bool =
     with backend.database.read() as db:
         projects = list_projects(db, user)
         mine = [project.id for project in projects if is_member(db, project.id, user)]
+        open_flags = {each.id: count_open_flags(db, each) for each in projects if is_lead(db, each.id, user)}
     if enter and len(mine) == 1:
         return RedirectResponse(f"/projects/{mine[0]}")
     presets = {name: each["findings"] for name, each in PRESETS.items()}
-    return render(request, "projects", user=user, projects=projects, mine=mine, presets=presets)
+    return render(
+        request, "projects", user=user, projects=projects, mine=mine, presets=presets, open_flags=open_flags
+    )
 
 
 @router.get("/account")
@@ -118,8 +121,8 @@ def image_page(
 
 
 @router.get("/docs")
-def docs_page(_: Anyone, request: Request) -> Response:
-    return render(request, "docs")
+def docs_page(user: Anyone, request: Request) -> Response:
+    return render(request, "docs", user=user)
 
 
 @router.get("/openapi.json")

@@ -1,6 +1,7 @@
 """Who is asking, and what they may touch, as typed dependencies."""
 
 from typing import Annotated
+from urllib.parse import unquote
 
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -18,6 +19,8 @@ from radloop.users.schemas import Role, TokenKind
 SESSION_COOKIE = "radloop_session"
 # Another site cannot set a custom header, since no CORS preflight allows it.
 CSRF_HEADER = "X-Radloop-Page"
+# Whom the page was made for, percent-encoded. Tabs share one cookie, and another person may have signed in since.
+USER_HEADER = "X-Radloop-User"
 
 Number = Annotated[int, Path(ge=1, le=2**53)]
 
@@ -39,15 +42,22 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 
 
 def _user(request: Request, backend: Server, bearer: _Bearer) -> User:
+    changes_something = request.method not in ("GET", "HEAD")
     if bearer:
         secret, kind = bearer.credentials, TokenKind.API
     elif secret := request.cookies.get(SESSION_COOKIE, ""):
         kind = TokenKind.SESSION
-        if request.method not in ("GET", "HEAD") and CSRF_HEADER not in request.headers:
+        if changes_something and CSRF_HEADER not in request.headers:
             raise Forbidden(f"A request that signs in by cookie must carry the header {CSRF_HEADER}.")
     else:
         raise NotSignedIn("Sign in, or send `Authorization: Bearer TOKEN`.")
-    user = tokens.authenticate(backend, secret, kind, active=request.headers.get(CSRF_HEADER) != "idle")
+    claimed = request.headers.get(USER_HEADER)
+    if claimed is None and changes_something and not bearer:
+        raise NotSignedIn(
+            f"The request does not say whose it is, in the header {USER_HEADER}. Reload the page."
+        )
+    active = request.headers.get(CSRF_HEADER) != "idle"
+    user = tokens.authenticate(backend, secret, kind, active=active, name=claimed and unquote(claimed))
     logs.context.get({})["user_id"] = user.id
     return user
 

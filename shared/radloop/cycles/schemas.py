@@ -90,7 +90,9 @@ class CycleResult(Reply):
     model_version: int | None = Field(
         None, description="The version that it stored, if the labels had changed."
     )
-    comparison: Comparison | None = Field(None, description="What it made, against what was in service.")
+    comparison: Comparison | None = Field(
+        None, description="What it made, against the best so far or the model in use."
+    )
     serving_version: int | None
     fine_tuning: FineTuningResult | None = None
     generation: GenerationResult | None = None

@@ -7,7 +7,7 @@ from radloop.errors import Conflict, Invalid, NotFound
 from radloop.jobs import lifecycle
 from radloop.jobs.broker import Broker
 from radloop.jobs.orm import Job
-from radloop.jobs.schemas import JobKind, JobQueue, JobState
+from radloop.jobs.schemas import ACTIVE, JobKind, JobQueue, JobState
 from radloop.projects.members import require_member
 from radloop.projects.orm import Project
 from radloop.users.orm import User
@@ -24,15 +24,16 @@ def cycles_of(project_id: int, recipes: list[Recipe] | None = None) -> Select[Jo
 def start_cycle(
     db: Session, broker: Broker, project: Project, new: NewCycle, trigger: Trigger, *, by: User | None
 ) -> Job:
-    """`project` is locked. Asking again for a cycle that has not begun returns that cycle."""
+    """`project` is locked. Asking again gives the same cycle: a training until it ends, `rank` until it begins."""
     if project.is_ct and (new.recipe in GENERATING or new.network != "default"):
         raise Invalid(
             "A CT project has the recipes `rank`, and `finetune` for its 3D ensemble, with no `network`."
         )
     params = new.model_dump(mode="json") | {"trigger": trigger.value}
-    for waiting in db.scalars(cycles_of(project.id).where(Job.state == JobState.QUEUED)):
-        if waiting.params == params:
-            return waiting
+    states = [JobState.QUEUED] if new.recipe is Recipe.RANK else ACTIVE
+    for earlier in db.scalars(cycles_of(project.id).where(Job.state.in_(states))):
+        if earlier.params | {"trigger": trigger.value} == params:
+            return earlier
     job = lifecycle.submit(
         db,
         broker,

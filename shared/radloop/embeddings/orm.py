@@ -15,6 +15,8 @@ class Embedding(Base):
     space: Mapped[str] = mapped_column(primary_key=True)
     shard: Mapped[UUID] = mapped_column(index=True)
     row: Mapped[int]
+    # The vector's CRC-32, which outlasts the blanking of other rows. The sweep fills in any that is missing.
+    checksum: Mapped[int | None]
 
 
 class StaleShard(Base):

@@ -12,12 +12,13 @@ from radloop.images.orm import Image
 from radloop.images.storage import load_file, load_picture
 from radloop.labels.schemas import Answer
 from radloop.masks.orm import Mask
+from radloop.objects.store import ObjectStore
 from radloop.projects.orm import Project
 from radloop.projects.schemas import EXPORT_COLUMNS
 
 
 def training_folder(export: Export) -> Iterator[Member]:
-    lines, objects, is_ct = [], export.backend.objects, export.project.is_ct
+    lines, is_ct = [], export.project.is_ct
     suffix = "nii.gz" if is_ct else "png"
     for page in export.labelled(~Image.retired):
         with export.backend.database.read() as db:
@@ -25,19 +26,18 @@ def training_folder(export: Export) -> Iterator[Member]:
             masks = dict(db.execute(select(Mask.image_id, Mask.file).where(wanted)).all())
         for record in page:
             name = f"{_folder(export.project, record)}/{record.image.id}.{suffix}"
-            yield (
-                name,
-                [
-                    load_file(objects, record.image)
-                    if is_ct
-                    else load_picture(objects, record.image).rendered_png()
-                ],
-            )
+            if (file := export.file_of(record, load_file if is_ct else _rendered)) is None:
+                continue
+            yield name, [file]
             if mask := masks.get(record.image.id):
                 export.counts["masks"] += 1
                 yield f"masks/{record.image.id}.{suffix}", [mask]
             lines.append(label_line(export, record) | {"file": name})
     yield "labels.csv", csv_of(export, ("file", "patient", *EXPORT_COLUMNS), [lines])
+
+
+def _rendered(objects: ObjectStore, image: Image) -> bytes:
+    return load_picture(objects, image).rendered_png()
 
 
 def _folder(project: Project, record: Record) -> str:

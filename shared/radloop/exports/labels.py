@@ -37,7 +37,7 @@ def labels_jsonl(export: Export) -> Iterator[bytes]:
 
 
 def reads_csv(export: Export) -> Iterator[bytes]:
-    return csv_of(export, _READ_COLUMNS, _reads(export))
+    return csv_of(export, _READ_COLUMNS, _reads(export), with_retired=True)
 
 
 def reads_jsonl(export: Export) -> Iterator[bytes]:
@@ -50,7 +50,7 @@ def label_line(export: Export, record: Record) -> Line:
         "patient": record.image.patient_id,
         "split": record.split,
         "synthetic": record.image.synthetic,
-        "findings": answers_by_name(export.project, record.answers),
+        "findings": answers_by_name(export.project.findings, record.answers),
     } | _sources(export, record)
 
 
@@ -97,8 +97,13 @@ def _sources(export: Export, record: Record) -> Line:
     return dict(zip(_SOURCE_COLUMNS, (sorted(files), sorted(patients)), strict=True))
 
 
-def csv_of(export: Export, columns: tuple[str, ...], pages: Iterable[list[Line]]) -> Iterator[bytes]:
-    names, after = export.project.finding_names, _SOURCE_COLUMNS if export.with_sources else ()
+def csv_of(
+    export: Export, columns: tuple[str, ...], pages: Iterable[list[Line]], *, with_retired: bool = False
+) -> Iterator[bytes]:
+    names = [
+        finding.name for finding in (export.project.all_findings if with_retired else export.project.findings)
+    ]
+    after = _SOURCE_COLUMNS if export.with_sources else ()
     yield csv_text([[*columns, *names, *after]]).encode()
     for page in pages:
         yield csv_text(

@@ -1,7 +1,7 @@
 """What every export reads: a project's images, a page at a time, with what is known about each."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from uuid import UUID
 
@@ -11,12 +11,14 @@ from sqlalchemy.orm import Session
 from radloop.backend import Backend
 from radloop.boxes.orm import ImportedBoxes
 from radloop.database.engine import chunks
+from radloop.errors import NotFound
 from radloop.images.orm import Image
+from radloop.images.repair import repairing
 from radloop.images.schemas import ImageStatus, SourceOut
 from radloop.images.sources import open_sources
-from radloop.labels.derive import latest_by_reader, reads_of
+from radloop.labels.derive import final_boxes, reads_of
 from radloop.labels.orm import Label, Read
-from radloop.labels.schemas import Source
+from radloop.objects.store import ObjectStore
 from radloop.patients.orm import Patient
 from radloop.projects.orm import Project
 from radloop.users.orm import User
@@ -49,6 +51,8 @@ class Export:
     project: Project
     with_sources: bool
     counts: Counter[str] = field(default_factory=Counter)
+    # Image id -> why its pixels are not in the export.
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         with self.backend.database.read() as db:
@@ -87,17 +91,24 @@ class Export:
         """Held, excluded and discarded images have no final label; their reads can still be exported."""
         return self.pages(Image.status == ImageStatus.READY, *which, labelled=True, details=details)
 
+    def file_of(self, record: Record, load: Callable[[ObjectStore, Image], bytes]) -> bytes | None:
+        """None if the image is damaged, or was discarded a moment ago. The rest of the export goes on."""
+        try:
+            return repairing(self.backend, record.image, load)
+        except NotFound as error:
+            self.left_out[str(record.image.id)] = str(error)
+            self.counts.subtract(["images", f"images in {record.split}"])
+            return None
+
     def _add_details(self, db: Session, page: dict[UUID, Record]) -> None:
         for image_id, reads in reads_of(db, page).items():
             page[image_id].reads = reads
-            # An adjudicator's boxes replace the readers'.
-            final = [read for read in reads if read.source is Source.ADJUDICATION][-1:] or latest_by_reader(
-                reads
-            ).values()
+            drawn = final_boxes(reads, page[image_id].answers)
             page[image_id].boxes = [
-                PlacedBox(key, rectangle, self.user_names.get(read.user_id))
-                for read in final
-                for key, *rectangle in dict.fromkeys(map(tuple, read.boxes))
+                PlacedBox(key, rectangle, self.user_names.get(user_id))
+                for user_id, (key, *rectangle) in dict.fromkeys(
+                    (read.user_id, tuple(box)) for read, box in drawn
+                )
             ]
         for row in db.scalars(
             select(ImportedBoxes).where(ImportedBoxes.image_id.in_(page)).order_by(ImportedBoxes.finding_id)

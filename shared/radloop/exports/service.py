@@ -20,6 +20,7 @@ from radloop.images.sources import require_reidentification
 from radloop.patients.splits import fix_labelled_splits
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
+from radloop.queue.blinding import unblind_project
 from radloop.users.orm import User
 
 
@@ -61,6 +62,7 @@ def start_export(backend: Backend, project: Project, request: ExportRequest, *, 
     with backend.database.write() as db:
         lock_project(db, project.id)
         fix_labelled_splits(db, project.id)
+        unblind_project(db, project, by)
         record(
             db,
             by,
@@ -87,6 +89,7 @@ def start_export(backend: Backend, project: Project, request: ExportRequest, *, 
             "has_source_names": request.sources,
             "created_at": utcnow().isoformat(timespec="seconds"),
             "counts": dict(sorted(({"images": 0} | export.counts).items())),
+            "left_out": export.left_out,
         }
 
     return Download(f"{stem}-{request.format}.zip", "application/zip", zip_with_manifest(members, about))

@@ -34,7 +34,9 @@ def synthetic_images(export: Export) -> Iterator[Member]:
         for record in page:
             read = any(each.source is not Source.TABLE for each in record.reads)
             name = f"synthetic/{'read' if read else 'unread'}/{record.image.id}.dcm"
-            yield name, [load_dicom_file(export.backend.objects, record.image)]
+            if (file := export.file_of(record, load_dicom_file)) is None:
+                continue
+            yield name, [file]
             line = dict.fromkeys(_COLUMNS) | label_line(export, record) | {"file": name, "read": read}
             if origin := origins.get(record.image.id):
                 meant = [finding for finding, answer in origin.target.items() if answer is Answer.PRESENT]

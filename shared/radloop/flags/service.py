@@ -10,37 +10,33 @@ from radloop.flags.orm import Flag
 from radloop.flags.schemas import FlagOut
 from radloop.images.orm import Image
 from radloop.projects.orm import Project
+from radloop.queue.blinding import seen_by
 from radloop.queue.leases import leased_task
-from radloop.queue.orm import Unblinded
 from radloop.users.orm import User
 from radloop.users.schemas import Role
 
 
 def raise_flag(db: Session, task_id: UUID, comment: str, *, by: User) -> None:
-    """Repeating it changes nothing. Other words replace the old, and open the flag again."""
+    """Repeating it changes nothing. Other words are a further flag, so that no lead resolves what they never saw."""
     project, task = leased_task(db, task_id, by)
     image = db.get_one(Image, task.image_id)
     if image.is_erased:
         raise Invalid("This image's patient has been erased, so radloop can no longer say who they are.")
     if image.synthetic:
         raise Invalid("This image is synthetic, so there is no patient to warn.")
-    flag = db.scalar(select(Flag).where(Flag.task_id == task.id, Flag.user_id == by.id))
-    if flag is None:
+    same = exists().where(Flag.task_id == task.id, Flag.user_id == by.id, Flag.comment == comment)
+    if not db.scalar(select(same)):
         db.add(
             Flag(
                 project_id=project.id, image_id=task.image_id, task_id=task.id, user_id=by.id, comment=comment
             )
         )
-    elif flag.comment != comment:
-        flag.comment, flag.resolved_at = comment, None
-    else:
-        return
-    record(db, by, "flag.raise", project_id=project.id, subject=task.image_id)
+        record(db, by, "flag.raise", project_id=project.id, subject=task.image_id)
 
 
 def list_flags(db: Session, project: Project, user: User, limit: int) -> list[FlagOut]:
     """Open ones first, and the newest first among them."""
-    seen = exists().where(Unblinded.image_id == Flag.image_id, Unblinded.user_id == user.id)
+    seen = seen_by(user, Flag.image_id)
     flags = select(Flag, User.name, seen).join(User).where(Flag.project_id == project.id)
     return [
         FlagOut.model_validate(

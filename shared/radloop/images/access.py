@@ -58,7 +58,7 @@ def shown_to(project_id: int, user: User) -> ColumnElement[bool]:
 
 def _member_image(db: Session, image_id: UUID, user: User) -> Image:
     image = db.get(Image, image_id)
-    if image is None:
+    if image is None or image.is_erased:
         raise NotFound(f"There is no image {image_id}.")
     require_member(db, image.project_id, user)
     return image

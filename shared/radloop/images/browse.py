@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from radloop.database.engine import chunks
 from radloop.images.orm import Image, eligible
-from radloop.images.schemas import ImageFilter, ImageOut, ImagePage, ImageQuery
+from radloop.images.schemas import ImageFilter, ImageOut, ImagePage, ImageQuery, ImageStatus
 from radloop.labels.answers import answers_by_name, find_finding
 from radloop.labels.orm import Label
 from radloop.models.scores import UNCERTAINTY, ImageScores
@@ -21,12 +21,16 @@ from radloop.synthetic.report import provenance_of
 
 def matching(project: Project, wanted: ImageFilter) -> Select[UUID]:
     """It joins only what the filter needs, so that most counts read one index."""
-    query = select(Image.id).where(Image.project_id == project.id)
-    if wanted.split:
-        query = query.join(Patient).where(Patient.project_id == project.id)
+    query = select(Image.id).where(Image.project_id == project.id, Image.status != ImageStatus.ERASED)
+    if wanted.split == "retired":
+        query = query.where(Image.retired)
+    elif wanted.split:
+        query = query.join(Patient).where(
+            Patient.project_id == project.id, Patient.split == wanted.split, ~Image.retired
+        )
     equal = (
         (Image.status, wanted.status),
-        (Patient.split, wanted.split),
+        (Image.damaged, wanted.damaged),
         (Image.view, wanted.view),
         (Image.body_part, wanted.body_part),
         (Image.modality, wanted.modality),
@@ -88,7 +92,8 @@ def describe_images(
             "provenance": origins.get(image_id),
             "picked_as": reasons.get(image_id),
             "split": "retired" if image.retired else patient.split,
-            "findings": answers_by_name(project, label.answers) if label else {},
+            "findings": answers_by_name(project.findings, label.answers if label else {}),
+            "retired_findings": answers_by_name(project.retired_findings, label.answers if label else {}),
             "probabilities": {name: float(p[at]) for name, p in probabilities.items() if not np.isnan(p[at])},
             "uncertainty": None if np.isnan(uncertainty) else float(uncertainty),
         }

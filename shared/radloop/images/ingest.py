@@ -13,9 +13,12 @@ from sqlalchemy.orm import Session
 from radloop.audit.log import record
 from radloop.backend import Backend
 from radloop.images import storage
+from radloop.images.moves import move_images
 from radloop.images.orm import Image
-from radloop.images.schemas import FileResult, ImageStatus, SourceOut, Verdict
+from radloop.images.repair import is_whole, mark_damaged, rebuild
+from radloop.images.schemas import FileResult, ImageStatus, ReviewAction, SourceOut, Verdict
 from radloop.images.sources import remember_names, remember_sources
+from radloop.images.trash import forget_pixels
 from radloop.images.uploads import Upload, refusal, unpack
 from radloop.imaging.decode import Decoded, SourceIds, decode, header_text, hold_reason
 from radloop.imaging.errors import Unreadable
@@ -26,6 +29,7 @@ from radloop.patients.schemas import Split
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
 from radloop.users.orm import User
+from radloop.volumes.nifti import NIFTI
 
 # Shared by all requests, which bounds how many decoded images are in memory at once.
 decoders = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)), thread_name_prefix="decode")
@@ -39,6 +43,8 @@ class Arrival:
     source: SourceIds
     row: Image
     stored: bool
+    # The storage id of the same image in the project, if its file there is lost or damaged.
+    repairs: UUID | None = None
 
 
 def ingest_radiographs(
@@ -76,13 +82,22 @@ def _prepare(
         if own_uid:
             decoded.header.SOPInstanceUID = f"2.25.{uuid4().int}"
         row = _new_row(project, decoded)
-        with backend.database.read() as db:
-            known = _twin(db, row) is not None
-        if not known:
+        twin = twin_of(backend, row)
+        repairs = needing_repair(backend, twin)
+        if stored := bool(repairs or not twin):
             row.storage_id = storage.save(backend.objects, decoded.file(), decoded.picture)
     except Unreadable as error:
         return refusal(upload.name, error)
-    return Arrival(upload, decoded.source, row, stored=not known)
+    return Arrival(upload, decoded.source, row, stored, repairs)
+
+
+def twin_of(backend: Backend, row: Image) -> Image | None:
+    with backend.database.read() as db:
+        return _twin(db, row)
+
+
+def needing_repair(backend: Backend, twin: Image | None) -> UUID | None:
+    return twin.storage_id if twin and (twin.damaged or not is_whole(backend, twin)) else None
 
 
 def _new_row(project: Project, decoded: Decoded) -> Image:
@@ -117,6 +132,7 @@ def commit(
     names: list[tuple[UUID, str]] = []
     sources: list[tuple[UUID, SourceOut]] = []
     unused: list[UUID] = []
+    repaired: list[Image] = []
     with backend.database.write() as db:
         project = lock_project(db, project.id)
         for arrival in prepared:
@@ -125,7 +141,10 @@ def commit(
                 continue
             result = record_image(db, backend, project, arrival)
             results.append(result)
-            if arrival.stored and (result is None or result.status is Verdict.DUPLICATE):
+            if result and (twin := _repair(db, project, arrival)):
+                result.reason = f"{result.reason} Its stored file was damaged, and is now repaired."
+                repaired.append(twin)
+            elif arrival.stored and (result is None or result.status is Verdict.DUPLICATE):
                 unused.append(arrival.row.storage_id)
             if result and (image_id := result.image_id):
                 upload = arrival.upload
@@ -142,7 +161,40 @@ def commit(
             record(db, by, "images.import", project_id=project.id, images=added)
     for storage_id in unused:
         storage.remove(backend.objects, storage_id)
+    for image in repaired:
+        rebuild(backend, image)  # with its mask, if it has one
     return results
+
+
+def _repair(db: Session, project: Project, arrival: Arrival) -> Image | None:
+    """Give the image that has lost its file this arrival's."""
+    row = arrival.row
+    twin = _twin(db, row) if arrival.repairs else None
+    if twin is None or twin.storage_id != arrival.repairs:
+        return None
+    forget_pixels(db, [(twin.id, twin.storage_id)])
+    twin.storage_id = row.storage_id
+    if twin.media_type != NIFTI:
+        # The row must go on describing the file, which may have come with another header.
+        for column in (
+            "media_type",
+            "patient_pseudonym",
+            "study_uid",
+            "series_uid",
+            "sop_class_uid",
+            "drawn_on",
+        ):
+            setattr(twin, column, getattr(row, column))
+        if not db.scalar(
+            select(Image.id).where(Image.project_id == project.id, Image.sop_uid == row.sop_uid)
+        ):
+            twin.sop_uid = row.sop_uid
+    if twin.blacked_out:
+        twin.blacked_out = False
+        reason = "It was repaired from its original, so what was blacked out is visible again."
+        move_images(db, project, [twin.id], ReviewAction.HOLD, reason)
+    mark_damaged(db, project, twin, False)
+    return twin
 
 
 def record_image(db: Session, backend: Backend, project: Project, arrival: Arrival) -> FileResult | None:

@@ -1,15 +1,16 @@
 """Changing images' status. What happens to a real image happens to those that were generated from it."""
 
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, delete, update
+from sqlalchemy import ColumnElement, case, delete, update
 from sqlalchemy.orm import Session
 
 from radloop.database.base import utcnow
 from radloop.database.engine import chunks
 from radloop.images.orm import Image, Trash
-from radloop.images.schemas import ImageStatus, ReviewAction
+from radloop.images.schemas import DELETED, ImageStatus, ReviewAction
 from radloop.images.trash import forget_pixels
 from radloop.masks.orm import Mask
 from radloop.projects.orm import Project
@@ -18,15 +19,22 @@ from radloop.queue.second_reads import balance_tasks
 from radloop.synthetic.lineage import FOLLOWED, made_from, withdraw_generators
 from radloop.volumes.orm import Series, Slice
 
-_READY, _HELD, _EXCLUDED, _DISCARDED, *_ = ImageStatus
+_READY = ImageStatus.READY
+_HELD = ImageStatus.HELD
+_EXCLUDED = ImageStatus.EXCLUDED
+_DISCARDED = ImageStatus.DISCARDED
 # The status that each action gives, and those that it applies to. Only `release` ever ends a hold.
 _MOVES = {
     ReviewAction.RELEASE: (_READY, [_HELD]),
     ReviewAction.INCLUDE: (_READY, [_EXCLUDED]),
     ReviewAction.EXCLUDE: (_EXCLUDED, [_READY]),
     ReviewAction.HOLD: (_HELD, [_READY, _EXCLUDED]),
-    ReviewAction.DISCARD: (_DISCARDED, [each for each in ImageStatus if each is not _DISCARDED]),
+    ReviewAction.DISCARD: (_DISCARDED, [each for each in ImageStatus if each not in DELETED]),
 }
+
+
+def movable(action: ReviewAction) -> ColumnElement[bool]:
+    return Image.status.in_(_MOVES[action][1])
 
 
 def move_images(
@@ -40,8 +48,7 @@ def move_images(
     if status is _READY:  # one that a reader rejected stays rejected
         followers = _move(db, derived, action, None, Image.status_reason == FOLLOWED)
     else:
-        was_ready = _move(db, derived, action, FOLLOWED, Image.status == _READY)
-        followers = was_ready + _move(db, derived, action, Image.status_reason)
+        followers = _move(db, derived, action, FOLLOWED)
     if status in (_HELD, _DISCARDED):
         withdraw_generators(db, moved)
     drop_unservable_tasks(db, project)
@@ -50,17 +57,18 @@ def move_images(
 
 
 def _move(
-    db: Session, image_ids: Collection[UUID], action: ReviewAction, reason: object, *only: ColumnElement[bool]
+    db: Session,
+    image_ids: Collection[UUID],
+    action: ReviewAction,
+    reason: str | None,
+    *only: ColumnElement[bool],
 ) -> list[UUID]:
-    status, applies_to = _MOVES[action]
+    status = _MOVES[action][0]
+    values = _columns_after(action, reason)
     moved: list[UUID] = []
     for chunk in chunks(image_ids):
-        move = update(Image).where(Image.id.in_(chunk), Image.status.in_(applies_to), *only)
-        rows = db.execute(
-            move.values(status=status, status_reason=reason, moved_at=utcnow()).returning(
-                Image.id, Image.storage_id
-            )
-        ).all()
+        move = update(Image).where(Image.id.in_(chunk), movable(action), *only)
+        rows = db.execute(move.values(values).returning(Image.id, Image.storage_id)).all()
         if status is _DISCARDED:
             forget_pixels(db, rows)
             # Now it names no object, even while the old ones wait in the trash.
@@ -73,3 +81,17 @@ def _move(
             db.execute(update(Series).where(Series.image_id.in_(chunk)).values(due_at=None))
         moved += [image_id for image_id, _ in rows]
     return moved
+
+
+def _columns_after(action: ReviewAction, reason: str | None) -> dict[str, Any]:
+    """An exclusion outlasts a hold."""
+    columns: dict[str, Any] = {"status": _MOVES[action][0], "status_reason": reason, "moved_at": utcnow()}
+    if action is ReviewAction.HOLD:
+        columns["excluded_before_hold"] = case((Image.status == _EXCLUDED, Image.status_reason))
+    elif action is ReviewAction.RELEASE:
+        columns["status"] = case((Image.excluded_before_hold.is_(None), _READY.value), else_=_EXCLUDED.value)
+        columns["status_reason"] = Image.excluded_before_hold
+        columns["excluded_before_hold"] = None
+    elif action is ReviewAction.DISCARD:
+        columns["damaged"] = False
+    return columns

@@ -10,8 +10,6 @@ from radloop.database.base import Base, utcnow
 from radloop.images.schemas import ImageStatus
 from radloop.projects.orm import Project
 
-ERASED = "Its patient was erased."
-
 
 class Image(Base):
     """The thing that is read and labelled: a radiograph, or a whole volume of `frames` slices."""
@@ -28,6 +26,13 @@ class Image(Base):
             "synthetic",
             sqlite_where=text("synthetic = 1"),
             postgresql_where=text("synthetic"),
+        ),
+        Index(
+            "ix_images_damaged",
+            "project_id",
+            "damaged",
+            sqlite_where=text("damaged = 1"),
+            postgresql_where=text("damaged"),
         ),
         # For counting. `modality` leads because the queue never filters by it, and so keeps to the order of `draw`.
         Index(
@@ -73,6 +78,11 @@ class Image(Base):
     status: Mapped[ImageStatus]
     status_reason: Mapped[str | None]
     moved_at: Mapped[datetime | None]
+    # Of a held image that was excluded before: why. Releasing it makes it excluded again.
+    excluded_before_hold: Mapped[str | None]
+    blacked_out: Mapped[bool] = mapped_column(default=False)
+    # Its stored file is lost or unreadable. It is out of play, whatever its status, until that is repaired.
+    damaged: Mapped[bool] = mapped_column(default=False)
     # Was used for evaluation before its patient turned out to be in another split. Serves neither now.
     retired: Mapped[bool] = mapped_column(default=False)
     # Its place in a random order, so that a random draw is an index scan.
@@ -87,7 +97,7 @@ class Image(Base):
 
     @property
     def is_erased(self) -> bool:
-        return self.status_reason == ERASED
+        return self.status is ImageStatus.ERASED
 
 
 class ImageName(Base):
@@ -108,6 +118,8 @@ class SourceLink(Base):
     image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
     digest: Mapped[bytes] = mapped_column(primary_key=True)
     sealed: Mapped[bytes]
+    # A person has ruled that the patient id in it is not this image's.
+    rejected: Mapped[bool] = mapped_column(default=False)
 
 
 class Trash(Base):
@@ -128,5 +140,9 @@ def eligible(project: Project) -> ColumnElement[bool]:
 def in_play(project: Project) -> ColumnElement[bool]:
     """The images that may be queued, trained on or evaluated on."""
     return and_(
-        Image.project_id == project.id, Image.status == ImageStatus.READY, ~Image.retired, eligible(project)
+        Image.project_id == project.id,
+        Image.status == ImageStatus.READY,
+        ~Image.retired,
+        ~Image.damaged,
+        eligible(project),
     )

@@ -12,13 +12,15 @@ from radloop.audit.log import record
 from radloop.backend import Backend
 from radloop.boxes.geometry import fit_inside
 from radloop.boxes.schemas import Rectangle
+from radloop.concurrency import confirmation
 from radloop.database.engine import chunks
 from radloop.errors import Conflict, NotFound
 from radloop.images import storage
 from radloop.images.browse import matching
-from radloop.images.moves import move_images
+from radloop.images.moves import movable, move_images
 from radloop.images.orm import Image, Trash
-from radloop.images.schemas import ImageStatus, Review, ReviewAction
+from radloop.images.repair import repairing
+from radloop.images.schemas import DELETED, Review, ReviewAction, ReviewResult
 from radloop.images.trash import empty_trash, forget_pixels
 from radloop.imaging.decode import open_stored, to_picture
 from radloop.imaging.dicom import set_pixels, write_dicom
@@ -32,10 +34,13 @@ from radloop.volumes.nifti import NIFTI
 _REASONS = {ReviewAction.EXCLUDE: "An engineer excluded it.", ReviewAction.HOLD: "An engineer held it."}
 
 
-def review_images(backend: Backend, project: Project, review: Review, *, by: User) -> int:
-    """Returns how many images changed."""
+def review_images(backend: Backend, project: Project, review: Review, *, by: User) -> ReviewResult:
+    chosen = _chosen(backend, project, review)
+    confirm = confirmation(chosen, review.confirm)
+    if review.dry_run:
+        return ReviewResult(changed=len(chosen), confirm=confirm)
     changed = 0
-    for image_ids in chunks(_chosen(backend, project, review)):
+    for image_ids in chunks(chosen):
         with backend.database.write() as db:
             locked = lock_project(db, project.id)
             if moved := move_images(db, locked, image_ids, review.action, _REASONS.get(review.action)):
@@ -49,14 +54,14 @@ def review_images(backend: Backend, project: Project, review: Review, *, by: Use
                 )
                 changed += len(moved)
     empty_trash(backend)
-    return changed
+    return ReviewResult(changed=changed, confirm=confirm)
 
 
 def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by: User) -> None:
     """Overwrite these rectangles in the stored file. The pixels under them are gone for good."""
     if image.media_type == NIFTI:
         raise Conflict("A volume cannot be blacked out. Discard it, and import a clean copy.")
-    values, dataset = open_stored(storage.load_file(backend.objects, image), image.media_type)
+    values, dataset = open_stored(repairing(backend, image, storage.load_file), image.media_type)
     values, sop_uid = _covered(values, to_picture(values, dataset), boxes), f"2.25.{uuid4().int}"
     if dataset is not None:
         dataset.SOPInstanceUID = sop_uid  # other pixels are another instance
@@ -67,7 +72,7 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
     with backend.database.write() as db:
         project = lock_project(db, image.project_id)
         current = db.get_one(Image, image.id)
-        raced = current.storage_id != image.storage_id or current.status is ImageStatus.DISCARDED
+        raced = current.storage_id != image.storage_id or current.status in DELETED
         if raced:
             db.add(Trash(storage_id=storage_id))
         else:
@@ -77,6 +82,7 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
                 db, project, made_from(db, [image.id]), ReviewAction.DISCARD, "Its source was blacked out."
             )
             current.drawn_on = picture.is_drawn_on
+            current.blacked_out = True
             current.storage_id, current.sop_uid = storage_id, sop_uid
             project.note_change()
             record(db, by, "image.black_out", project_id=project.id, subject=image.id, boxes=len(boxes))
@@ -86,14 +92,18 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
 
 
 def _chosen(backend: Backend, project: Project, review: Review) -> Sequence[UUID]:
+    """Those that the action would change."""
     with backend.database.read() as db:
         if review.where:
-            return db.scalars(matching(project, review.where)).all()
-        known = select(Image.id).where(Image.project_id == project.id)
-        for image_ids in chunks(review.image_ids):
-            if unknown := set(image_ids) - set(db.scalars(known.where(Image.id.in_(image_ids)))):
+            return db.scalars(matching(project, review.where).where(movable(review.action))).all()
+        ours = select(Image.id, movable(review.action)).where(Image.project_id == project.id)
+        chosen = []
+        for image_ids in chunks(set(review.image_ids)):
+            would_move = dict(db.execute(ours.where(Image.id.in_(image_ids))).all())
+            if unknown := set(image_ids) - would_move.keys():
                 raise NotFound(f"There is no image {unknown.pop()} in this project, so nothing was changed.")
-        return review.image_ids
+            chosen += [image_id for image_id in image_ids if would_move[image_id]]
+        return chosen
 
 
 def _covered(values: NDArray[Any], picture: Picture, boxes: Sequence[Rectangle]) -> NDArray[Any]:

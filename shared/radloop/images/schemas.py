@@ -1,10 +1,11 @@
 from datetime import datetime
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
 
+from radloop.concurrency import Confirmation
 from radloop.labels.schemas import Answer
 from radloop.patients.schemas import Split
 from radloop.projects.schemas import Code
@@ -21,6 +22,11 @@ class ImageStatus(StrEnum):
     # Of a CT series: more slices may come; or those that came make no volume.
     ARRIVING = "arriving"
     UNUSABLE = "unusable"
+    # With its patient. Only the append-only reads keep the row, and nothing shows or counts it.
+    ERASED = "erased"
+
+
+DELETED = (ImageStatus.DISCARDED, ImageStatus.ERASED)
 
 
 class Verdict(StrEnum):
@@ -54,11 +60,24 @@ class SourceOut(Reply):
     sop_uid: str | None = None
 
 
+class IdentifiedSource(SourceOut):
+    conflict: bool | None = Field(
+        None,
+        description="True if the image also came with another patient id, and nobody has said which is right.",
+    )
+
+
+class RightPatient(Request):
+    patient_id: str = Field(min_length=1, max_length=1000)
+    issuer: str = Field("", max_length=1000)
+
+
 class ImageFilter(Request):
     """Every field that is given must match."""
 
     status: ImageStatus | None = None
-    split: Split | None = None
+    split: Split | Literal["retired"] | None = None
+    damaged: bool | None = None
     view: Code | None = None
     body_part: Code | None = None
     modality: Code | None = None
@@ -82,6 +101,7 @@ class ImageOut(Reply):
     split: str = Field(description="train, validation, test or retired.")
     status: ImageStatus
     status_reason: str | None
+    damaged: bool = Field(description="Its stored file is lost or unreadable. Importing it again repairs it.")
     synthetic: bool
     provenance: ProvenanceOut | None = Field(description="If radloop generated it.")
     drawn_on: bool = Field(description="Whether it has lines or marks in colour.")
@@ -96,6 +116,7 @@ class ImageOut(Reply):
     study_uid: str
     created_at: datetime
     findings: dict[str, Answer]
+    retired_findings: dict[str, Answer] = Field(description="What its label says of those that are retired.")
     probabilities: dict[str, float] = Field(description="As of the last cycle. Test images are never scored.")
     uncertainty: float | None
     picked_as: PickReason | None = Field(description="Why it was queued, if it has been.")
@@ -118,6 +139,8 @@ class Review(Request):
     action: ReviewAction
     image_ids: list[UUID] = Field([], max_length=50_000)
     where: ImageFilter | None = None
+    dry_run: bool = Field(False, description="Only say what would change.")
+    confirm: Confirmation = None
 
     @model_validator(mode="after")
     def _chooses_some(self) -> Self:
@@ -130,3 +153,4 @@ class Review(Request):
 
 class ReviewResult(Reply):
     changed: int
+    confirm: str = Field(description="Stands for exactly these images.")

@@ -8,12 +8,11 @@ from uuid import UUID
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from radloop.audit.log import record
 from radloop.database.engine import chunks, insert_new
 from radloop.errors import Forbidden
 from radloop.images.names import Miss, match_names, name_forms
 from radloop.images.orm import Image, ImageName, SourceLink
-from radloop.images.schemas import SourceOut
+from radloop.images.schemas import ImageStatus, SourceOut
 from radloop.keys import Keys
 from radloop.users.orm import User
 
@@ -52,7 +51,9 @@ def find_images(db: Session, keys: Keys, project_id: int, names: Iterable[str]) 
                     ids.add(UUID(form))
             if ids:
                 for image_id in db.scalars(
-                    select(Image.id).where(Image.id.in_(ids), Image.project_id == project_id)
+                    select(Image.id).where(
+                        Image.id.in_(ids), Image.project_id == project_id, Image.status != ImageStatus.ERASED
+                    )
                 ):
                     found[str(image_id)].add(image_id)
         return found
@@ -69,12 +70,12 @@ def open_sources(db: Session, keys: Keys, image_ids: Iterable[UUID]) -> dict[UUI
     """Decrypt. The caller has checked the permission and written the audit event."""
     sources = defaultdict(list)
     for chunk in chunks(image_ids):
-        for link in db.scalars(select(SourceLink).where(SourceLink.image_id.in_(chunk))):
-            sources[link.image_id].append(SourceOut.model_validate_json(keys.decrypt(link.sealed)))
+        for link in db.scalars(
+            select(SourceLink).where(SourceLink.image_id.in_(chunk), ~SourceLink.rejected)
+        ):
+            sources[link.image_id].append(unseal(keys, link.sealed))
     return sources
 
 
-def reidentify(db: Session, keys: Keys, image: Image, *, by: User) -> list[SourceOut]:
-    require_reidentification(by)
-    record(db, by, "image.reidentify", project_id=image.project_id, subject=image.id)
-    return open_sources(db, keys, [image.id])[image.id]
+def unseal(keys: Keys, sealed: bytes) -> SourceOut:
+    return SourceOut.model_validate_json(keys.decrypt(sealed))

@@ -1,19 +1,24 @@
 """The objects of an image: its de-identified file and its preview. A volume has two more."""
 
+from collections.abc import Iterator
+from functools import partial
 from uuid import UUID, uuid4
 
 from pydicom.dataset import Dataset
 
-from radloop.errors import Conflict, NotFound
+from radloop.errors import Conflict, Damaged, NotFound
 from radloop.images.orm import Image
-from radloop.images.schemas import ImageStatus
+from radloop.images.schemas import DELETED, ImageStatus
 from radloop.imaging.capture import add_capture_pixels, capture_header
-from radloop.imaging.decode import DICOM, open_stored, to_picture
+from radloop.imaging.decode import DICOM, open_stored, pixel_digest, to_picture
 from radloop.imaging.dicom import read_dicom, write_dicom
 from radloop.imaging.picture import Picture, decode_png
 from radloop.imaging.schemas import Drawings
+from radloop.objects.reading import read_object
 from radloop.objects.store import ObjectStore
 from radloop.volumes.nifti import NIFTI, read_nifti
+from radloop.volumes.preparation import Prepared
+from radloop.volumes.volume import Volume
 
 
 def file_key(storage_id: UUID) -> str:
@@ -56,7 +61,7 @@ def remove(objects: ObjectStore, storage_id: UUID) -> None:
 
 def stored(image: Image) -> UUID:
     """Its storage id, if it has pixels to give."""
-    if image.status is ImageStatus.DISCARDED:
+    if image.status in DELETED:
         raise NotFound("This image was discarded.")
     if image.status in (ImageStatus.ARRIVING, ImageStatus.UNUSABLE):
         raise Conflict(f"There is no volume to show. {image.status_reason}")
@@ -64,28 +69,74 @@ def stored(image: Image) -> UUID:
 
 
 def load_file(objects: ObjectStore, image: Image) -> bytes:
-    return objects.get(file_key(stored(image)))
+    """Only once it is known to be whole."""
+
+    def whole(data: bytes) -> bytes:
+        _checked(image, data)
+        return data
+
+    return read_object(objects, file_key(stored(image)), whole)
+
+
+def stream_file(objects: ObjectStore, image: Image) -> Iterator[bytes]:
+    key = file_key(stored(image))
+    try:
+        return objects.stream(key)
+    except NotFound as error:
+        raise Damaged(str(error)) from None
+
+
+def load_original(objects: ObjectStore, image: Image) -> Picture | Volume:
+    """From the stored file, which is checked against the pixels as they arrived."""
+    return read_object(objects, file_key(stored(image)), partial(_checked, image))
+
+
+def load_volume(objects: ObjectStore, image: Image) -> Volume:
+    return read_object(objects, file_key(stored(image)), read_nifti)
 
 
 def load_picture(objects: ObjectStore, image: Image) -> Picture:
     """Of a volume, the middle slice."""
     if image.media_type == NIFTI:
-        return read_nifti(objects.get(middle_key(stored(image)))).picture()
-    return to_picture(*open_stored(load_file(objects, image), image.media_type))
+        return read_object(objects, middle_key(stored(image)), read_nifti).picture()
+    return read_object(
+        objects, file_key(stored(image)), lambda data: to_picture(*open_stored(data, image.media_type))
+    )
 
 
 def load_preview(objects: ObjectStore, image: Image, remove: Drawings) -> bytes:
     """The stored file and the stored preview keep their drawings."""
     if image.drawn_on and remove != Drawings.OFF:
         return load_picture(objects, image).preview_png(remove)
-    return objects.get(preview_key(image.storage_id))
+
+    def whole(png: bytes) -> bytes:
+        decode_png(png)  # which checks its CRCs
+        return png
+
+    return read_object(objects, preview_key(stored(image)), whole)
 
 
 def load_model_input(objects: ObjectStore, image: Image, remove: Drawings) -> bytes:
     """A radiograph's preview, or a prepared volume."""
+    if image.media_type != NIFTI:
+        return load_preview(objects, image, remove)
+
+    def current(data: bytes) -> bytes:
+        if Prepared.from_bytes(data).outdated:
+            raise ValueError("It has to be prepared again.")
+        return data
+
+    return read_object(objects, prepared_key(stored(image)), current)
+
+
+def _checked(image: Image, data: bytes) -> Picture | Volume:
     if image.media_type == NIFTI:
-        return objects.get(prepared_key(image.storage_id))
-    return load_preview(objects, image, remove)
+        return read_nifti(data)  # gzip has its own checksum
+    values, header = open_stored(data, image.media_type)
+    inverted = header is not None and header.PhotometricInterpretation == "MONOCHROME1"
+    if not image.blacked_out and pixel_digest(values, inverted=inverted) != image.pixel_digest:
+        raise ValueError("The pixels have changed.")
+    return to_picture(values, header)
 
 
 def reference_header(image: Image) -> Dataset:
@@ -102,11 +153,10 @@ def reference_header(image: Image) -> Dataset:
 
 def load_dataset(objects: ObjectStore, image: Image) -> Dataset:
     """The image as DICOM, whatever it arrived as."""
-    data = load_file(objects, image)
     if image.media_type == DICOM:
-        return read_dicom(data)
+        return read_object(objects, file_key(stored(image)), read_dicom)
     dataset = reference_header(image)
-    add_capture_pixels(dataset, decode_png(data))
+    add_capture_pixels(dataset, read_object(objects, file_key(stored(image)), decode_png))
     return dataset
 
 

@@ -1,7 +1,6 @@
 """Deleting pixels, and the vectors that were made of them. It is noted in one transaction, and done after it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from uuid import UUID
 
 from sqlalchemy import delete, select
@@ -11,7 +10,6 @@ from radloop.backend import Backend
 from radloop.database.engine import chunks
 from radloop.embeddings.orm import Embedding, StaleShard
 from radloop.embeddings.shards import keep_only
-from radloop.errors import NotFound
 from radloop.images import storage
 from radloop.images.orm import Trash
 from radloop.objects.holds import delete_unused, is_held
@@ -35,9 +33,8 @@ def empty_trash(backend: Backend) -> bool:
         with backend.database.write() as db:
             db.execute(delete(Trash).where(Trash.storage_id.in_(storage_ids)))
     for space, shard in {(each.space, each.shard) for each in stale}:
-        with suppress(NotFound):  # the whole shard has been cleared away
-            if not _blank_unused_rows(backend, space, shard):
-                return False
+        if not _blank_unused_rows(backend, space, shard):
+            return False
     for some in chunks(stale):
         with backend.database.write() as db:
             db.execute(delete(StaleShard).where(StaleShard.id.in_([each.id for each in some])))

@@ -1,7 +1,7 @@
 """From stored DICOM values to what a radiologist sees: modality LUT, then VOI, then one inversion."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,15 @@ from radloop.imaging.picture import Picture, look_up
 
 Floats = NDArray[np.float64]
 _TAIL = 0.5  # per cent of the pixels that a percentile window lets saturate at each end
+
+
+class _Voi(NamedTuple):
+    """A tone for each value; the tones that are black and white; and those two as the file states them."""
+
+    tones: Floats
+    black: float
+    white: float
+    window: tuple[float, float]
 
 
 def dicom_picture(dataset: Dataset, values: NDArray[Any]) -> Picture:
@@ -33,14 +42,20 @@ def dicom_picture(dataset: Dataset, values: NDArray[Any]) -> Picture:
     for padding in numbers(dataset, "PixelPaddingValue"):
         sample = inside if (inside := sample[stored[sample] != padding]).size else sample
 
-    tones, black, white = _voi(dataset, _modality(dataset, stored), sample)
+    tones, black, white, window = _voi(dataset, _modality(dataset, stored), sample)
     # The photometric interpretation alone decides: Presentation LUT Shape only repeats it, or is wrong.
     if dataset.PhotometricInterpretation == "MONOCHROME1":
         tones, black, white = -tones, -white, -black
+        window = window[1], window[0]
     origin, span = tones.min(), np.ptp(tones)
     scale = 1.0 if span == 0 or (span < 2**16 and (tones % 1 == 0).all()) else 65535 / span
     levels = np.rint((tones - origin) * scale).astype(np.uint16)
-    return Picture(look_up(levels, index), float((black - origin) * scale), float((white - origin) * scale))
+    return Picture(
+        look_up(levels, index),
+        float((black - origin) * scale),
+        float((white - origin) * scale),
+        window=window,
+    )
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:
@@ -67,33 +82,37 @@ def _modality(dataset: Dataset, stored: Floats) -> Floats:
     return stored * (slope[0] if slope and slope[0] else 1) + (intercept[0] if intercept else 0)
 
 
-def _voi(dataset: Dataset, values: Floats, sample: NDArray[Any]) -> tuple[Floats, float, float]:
+def _voi(dataset: Dataset, values: Floats, sample: NDArray[Any]) -> _Voi:
     """The first of the file's transforms that shows something; else a percentile window."""
-    for tones, black, white in _offered(frame_attributes(dataset, "FrameVOILUTSequence"), values):
+    for offered in _offered(frame_attributes(dataset, "FrameVOILUTSequence"), values):
+        tones, black, white, _ = offered
         if white > black:
             darkest, brightest = np.clip(np.percentile(tones[sample], [_TAIL, 100 - _TAIL]), black, white)
             margin = (white - black) / 255
             if brightest > black + margin and darkest < white - margin:
-                return tones, black, white
+                return offered
     black, white = np.percentile(values[sample], [_TAIL, 100 - _TAIL])
     if white <= black:
         black, white = values.min(), values.max()
-    return values, black, white if white > black else black + 1
+    white = white if white > black else black + 1
+    return _Voi(values, black, white, (float(black), float(white)))
 
 
-def _offered(source: Dataset, values: Floats) -> Iterator[tuple[Floats, float, float]]:
-    """Each VOI transform of PS3.3 C.11.2, as tones and the two tones that are black and white."""
+def _offered(source: Dataset, values: Floats) -> Iterator[_Voi]:
+    """Each VOI transform of PS3.3 C.11.2."""
     for first, table in _tables(source, "VOILUTSequence", values):
         # By the bits that the table uses, since some declare 16 and fill 12.
-        yield _look_up(values, first, table), 0, (1 << int(table.max()).bit_length()) - 1
+        white = (1 << int(table.max()).bit_length()) - 1
+        yield _Voi(_look_up(values, first, table), 0, white, (first, first + len(table)))
     function = source.get("VOILUTFunction")
     for centre, width in zip(numbers(source, "WindowCenter"), numbers(source, "WindowWidth"), strict=False):
+        low, high = window = centre - width / 2, centre + width / 2
         if function == "SIGMOID" and width > 0:
-            yield (1 + np.tanh(2 * (values - centre) / width)) / 2, 0, 1
+            yield _Voi((1 + np.tanh(2 * (values - centre) / width)) / 2, 0, 1, window)
         elif function == "LINEAR_EXACT":
-            yield values, centre - width / 2, centre + width / 2
+            yield _Voi(values, low, high, window)
         else:
-            yield values, centre - width / 2, centre + width / 2 - 1
+            yield _Voi(values, low, high - 1, window)
 
 
 def _tables(source: Dataset, sequence: str, inputs: Floats) -> Iterator[tuple[float, Floats]]:

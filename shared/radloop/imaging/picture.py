@@ -26,6 +26,8 @@ class Picture:
     black: float
     white: float
     colour: NDArray[np.uint8] | None = None
+    # `black` and `white` in the file's own values, where those are not the levels. In MONOCHROME1 they fall.
+    window: tuple[float, float] | None = None
     # Anything more that a viewer should know.
     facts: dict[str, bool] = field(default_factory=dict)
 
@@ -46,7 +48,7 @@ class Picture:
     def rendered_png(self) -> bytes:
         return encode_png(self.grey() if self.colour is None else self.colour)
 
-    def samples(self) -> tuple[bytes, dict[str, float]]:
+    def samples(self) -> tuple[bytes, dict[str, Any]]:
         """For a viewer that does its own windowing: raw rows from the top, and how to read them."""
         height, width = self.levels.shape
         values: NDArray[Any] = self.levels.astype("<u2", copy=False)
@@ -61,7 +63,11 @@ class Picture:
             "channels": 1 + 2 * (values.ndim - 2),
             "bytes": values.itemsize,
         }
-        return values.tobytes(), layout | {"black": black, "white": white} | self.facts
+        return values.tobytes(), layout | {
+            "black": black,
+            "white": white,
+            "window": self.window or (black, white),
+        } | self.facts
 
     def rendered_jpeg(self) -> bytes:
         return bytes(imagecodecs.jpeg8_encode(self.grey() if self.colour is None else self.colour, level=92))

@@ -46,7 +46,7 @@ class Attempt:
                 .values(state=JobState.RUNNING, attempt=Job.attempt + 1, started_at=now, heartbeat_at=now)
                 .returning(Job)
             )
-        return claimed and cls(backend, claimed)
+        return cls(backend, claimed) if claimed else None
 
     @contextmanager
     def heartbeat(self) -> Iterator[None]:

@@ -5,6 +5,8 @@ class JobKind(StrEnum):
     CYCLE = "cycle"
     PREDICTION = "prediction"
     COMPARISON = "comparison"
+    PROMOTION = "promotion"
+    ENCODER_CHECK = "encoder_check"
     FINAL_REPORT = "final_report"
     ONNX_EXPORT = "onnx_export"
     GENERATION = "generation"

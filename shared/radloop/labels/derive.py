@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 from uuid import UUID
 
 from sqlalchemy import bindparam, select
@@ -22,7 +23,8 @@ def derive(reads: Sequence[Read], *, multiclass: bool) -> Answers:
     layers = [read.answers for read in reads if read.source is Source.TABLE]
     if readers:
         layers.append(_consensus([read.answers for read in readers], multiclass=multiclass))
-    layers += [read.answers for read in reads if read.source is Source.ADJUDICATION][-1:]
+    if adjudication := standing_adjudication(reads):
+        layers.append(adjudication.answers)
     if multiclass:  # mixing sources could leave two classes present
         return dict(layers[-1]) if layers else {}
     return {finding: answer for layer in layers for finding, answer in layer.items()}
@@ -32,9 +34,28 @@ def latest_by_reader(reads: Iterable[Read]) -> dict[int, Read]:
     return {read.user_id: read for read in reads if read.source is Source.READER}
 
 
+def standing_adjudication(reads: Iterable[Read]) -> Read | None:
+    return next((read for read in current_reads(reads) if read.source is Source.ADJUDICATION), None)
+
+
 def current_reads(reads: Iterable[Read]) -> list[Read]:
-    """Each reader's last word, the last adjudication and the last table."""
-    return list({(r.source, r.user_id if r.source is Source.READER else 0): r for r in reads}.values())
+    """Each reader's last word, the last table, and the last adjudication. One with no answers reopened the case."""
+    latest = {(read.source, read.user_id if read.source is Source.READER else 0): read for read in reads}
+    return [read for read in latest.values() if read.answers]
+
+
+def final_boxes(reads: Sequence[Read], label: Answers) -> list[tuple[Read, list[Any]]]:
+    """For each finding that is not absent: the adjudicator's boxes if they drew any, else the readers'."""
+    adjudication = standing_adjudication(reads)
+    boxes = [(adjudication, box) for box in adjudication.boxes] if adjudication else []
+    redrawn = {box[0] for _, box in boxes}
+    boxes += [
+        (read, box)
+        for read in latest_by_reader(reads).values()
+        for box in read.boxes
+        if box[0] not in redrawn
+    ]
+    return [(read, box) for read, box in boxes if label.get(box[0]) != Answer.ABSENT]
 
 
 def reads_of(db: Session, image_ids: Collection[UUID]) -> dict[UUID, list[Read]]:
@@ -54,7 +75,7 @@ def store_labels(db: Session, project: Project, every_read: Mapping[UUID, Sequen
             "image_id": image_id,
             "project_id": project.id,
             "answers": derive(reads, multiclass=project.multiclass),
-            "source": min((read.source for read in reads), key=list(Source).index),
+            "source": min((read.source for read in current_reads(reads)), key=list(Source).index),
             "readers": len(latest_by_reader(reads)),
             "disputed": _disputed(reads, project),
         }
@@ -65,7 +86,7 @@ def store_labels(db: Session, project: Project, every_read: Mapping[UUID, Sequen
 
 def _disputed(reads: Sequence[Read], project: Project) -> bool:
     opinions = [read.answers for read in latest_by_reader(reads).values()]
-    if len(opinions) < 2 or any(read.source is Source.ADJUDICATION for read in reads):
+    if len(opinions) < 2 or standing_adjudication(reads):
         return False
     return any(len({each[f.key] for each in opinions if f.key in each}) > 1 for f in project.findings)
 

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from datetime import datetime
 from enum import StrEnum
 from uuid import UUID
 
@@ -47,12 +48,27 @@ class ReadIn(Request):
     boxes: list[FindingBox] = Field([], max_length=200)
     comment: Prose = ""
     seconds: float | None = Field(None, ge=0, description="Time spent. By default, the time since the lease.")
+    based_on: int | None = Field(
+        None,
+        ge=0,
+        description="The `revision` of your answer as you last saw it, or 0 for none. "
+        "If it has changed since, the reply is 409.",
+    )
+
+
+class AdjudicationIn(ReadIn):
+    based_on: int | None = Field(
+        None,
+        ge=0,
+        description="The `revision` of the case as you opened it. If it has changed since, the reply is 409. "
+        "Needed to replace another lead's adjudication.",
+    )
 
 
 class ReadOut(Reply):
     task_id: UUID | None
     revision: int = Field(description="1 for the first answer; it rises each time the answer changes.")
-    findings: dict[str, Answer]
+    findings: dict[str, Answer] = Field(description="With any that have been retired since.")
     boxes: list[FindingBox]
     comment: str
 
@@ -62,7 +78,15 @@ class AttributedRead(ReadOut):
     source: Source
 
 
+class AttributedSkip(Reply):
+    user: str
+    reason: str
+    comment: str
+
+
 class Case(Reply):
+    revision: int = Field(description="It rises with every read, amendment and adjudication of the image.")
+    skips: list[AttributedSkip]
     views: list[ViewOut] = Field(description="The image, then the other views of its study.")
     reads: list[AttributedRead] = Field(
         description="Each reader's latest, and the latest table and adjudication."
@@ -80,6 +104,13 @@ class Doubt(Reply):
 class Disputes(Reply):
     total: int
     image_ids: list[UUID]
+
+
+class Settled(Reply):
+    image_id: UUID
+    revision: int = Field(description="Of the case.")
+    user: str
+    created_at: datetime
 
 
 class TableResult(Reply):

@@ -7,10 +7,10 @@ from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
 from radloop.backend import Backend
-from radloop.errors import NotFound
+from radloop.errors import Damaged, NotFound
 from radloop.images.names import Miss, image_name
 from radloop.images.orm import Image
-from radloop.images.schemas import FileResult, ImageStatus, Verdict
+from radloop.images.schemas import DELETED, FileResult, Verdict
 from radloop.images.sources import find_images
 from radloop.images.uploads import Upload, refusal, unpack
 from radloop.imaging import formats
@@ -37,6 +37,10 @@ def import_masks(backend: Backend, project: Project, uploads: list[Upload], *, b
     for item in unpack(uploads):
         try:
             results.append(_import(backend, item, matches[item.name]) if isinstance(item, Upload) else item)
+        except Damaged as error:
+            results.append(
+                refusal(item.name if isinstance(item, Upload) else item.file, Unreadable(str(error)))
+            )
         except Unreadable as error:
             results.append(refusal(item.name if isinstance(item, Upload) else item.file, error))
     with backend.database.write() as db:
@@ -73,7 +77,7 @@ def _import(backend: Backend, upload: Upload, match: UUID | Miss) -> FileResult:
         raise Unreadable(match.value)
     with backend.database.read() as db:
         image = db.get_one(Image, match)
-    if image.status is ImageStatus.DISCARDED:
+    if image.status in DELETED:
         raise Unreadable("Its image was discarded.")
     set_mask = set_volume_mask if image.media_type == NIFTI else _set_mask
     verdict = Verdict.ACCEPTED if set_mask(backend, image, upload.name, upload.data) else Verdict.DUPLICATE

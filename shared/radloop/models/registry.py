@@ -1,12 +1,14 @@
 import hashlib
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from radloop.errors import NotFound, Unavailable
+from radloop.errors import Damaged, NotFound
 from radloop.models.orm import ModelVersion
 from radloop.models.schemas import Metrics, ModelOut
+from radloop.objects.reading import read_object
 from radloop.objects.store import ObjectStore
 from radloop.projects.orm import Project
 
@@ -34,9 +36,9 @@ def save_file(objects: ObjectStore, data: bytes) -> str:
 
 
 def load_file(objects: ObjectStore, sha256: str) -> bytes:
-    data = objects.get(model_key(sha256))
+    data = read_object(objects, model_key(sha256), bytes)
     if hashlib.sha256(data).hexdigest() != sha256:
-        raise Unavailable(f"The stored model {model_key(sha256)} does not match its checksum.")
+        raise Damaged(f"The stored model {model_key(sha256)} does not match its checksum.")
     return data
 
 
@@ -47,14 +49,14 @@ def describe(project: Project, model: ModelVersion) -> ModelOut:
     extra = {
         "serving": model.version == project.serving_version,
         "pinned": model.version == project.serving_version and project.pinned,
-        "metrics": named_metrics(project, model.metrics),
+        "metrics": named_metrics(project.names_by_key, model.metrics),
     }
     return ModelOut.model_validate(columns | extra)
 
 
-def named_metrics(project: Project, stored: dict[str, Any]) -> Metrics:
-    """Stored metrics have their findings by key."""
-    by_name = {f.name: stored["findings"][f.key] for f in project.findings if f.key in stored["findings"]}
+def named_metrics(names: Mapping[str, str], stored: dict[str, Any]) -> Metrics:
+    """Stored metrics have their findings by key. One that was retired since stays, as it does in their macro AUC."""
+    by_name = {names[key]: figures for key, figures in stored["findings"].items()}
     return Metrics.model_validate(stored | {"findings": by_name})
 
 

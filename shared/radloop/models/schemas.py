@@ -22,10 +22,44 @@ class Estimate(Reply):
     low: float
     high: float
 
+    @property
+    def as_change(self) -> str:
+        return f"{self.value:+.3f} AUC, 95% interval {self.low:+.3f} to {self.high:+.3f}"
+
+
+class Regression(Reply):
+    """A finding on which a model is clearly worse."""
+
+    finding: str
+    against: int | None = Field(description="The version that it was compared with, if it was one.")
+    difference: Estimate
+
 
 class Comparison(Reply):
-    outcome: Outcome
+    outcome: Outcome = Field(description="`worse` also if that is so on only one finding.")
     difference: Estimate | None = Field(description="In macro AUC, on the same validation patients.")
+    against: int | None = Field(None, description="The version that it was compared with, if it was one.")
+    worse_on: list[Regression] = Field(default_factory=list)
+
+    @property
+    def why_worse(self) -> str:
+        losses = [
+            f"on {each.finding} than version {each.against} ({each.difference.as_change})"
+            for each in self.worse_on
+        ]
+        if self.difference and self.difference.high < 0:
+            losses.insert(0, f"overall than version {self.against} ({self.difference.as_change})")
+        return f"clearly worse on validation {'; and '.join(losses)}"
+
+
+class Trend(Reply):
+    """What the latest labels have done for one finding's validation AUC."""
+
+    finding: str
+    outcome: Literal["rising", "plateau", "falling", "unclear", "too_few_positives"]
+    difference: Estimate | None
+    from_labels: int
+    to_labels: int
 
 
 class Confusion(Reply):
@@ -93,7 +127,7 @@ class ModelOut(Reply):
     remove_drawings: Drawings
     sha256: str
     metrics: Metrics = Field(description="As measured when the version was stored.")
-    comparison: Comparison | None
+    comparison: Comparison | None = Field(description="With the best versions so far, when it was stored.")
 
 
 class VersionComparison(Comparison):
@@ -105,6 +139,10 @@ class VersionComparison(Comparison):
 
 class Pin(Request):
     version: int | None = Field(ge=1, le=2**31, description="None lets cycles choose again.")
+    based_on: int | None = Field(
+        None,
+        description="The version that you saw pinned, or 0 for none. If that has changed, the reply is 409.",
+    )
 
 
 class FinalReport(Reply):

@@ -1,15 +1,18 @@
 """What the model in service makes of each image, as of the last cycle. Test images are never scored."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from pathlib import PurePosixPath
 from uuid import UUID, uuid4
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
-from radloop.errors import NotFound
+from radloop.errors import Damaged
+from radloop.objects.reading import read_object
 from radloop.objects.store import ObjectStore
 from radloop.projects.orm import Project
 
@@ -40,23 +43,31 @@ _NONE = ImageScores(np.zeros(0, "S16"), {})
 def save_scores(
     objects: ObjectStore, image_ids: NDArray[np.void], columns: dict[str, NDArray[np.float32]]
 ) -> str:
-    key, ids = f"scores/{uuid4().hex}.safetensors", image_ids.view(np.uint8)
-    objects.put(
-        key, save({"ids": ids} | {name: np.ascontiguousarray(column) for name, column in columns.items()})
-    )
+    arrays = {name: np.ascontiguousarray(column) for name, column in columns.items()}
+    data = save({"ids": image_ids.view(np.uint8)} | arrays)
+    key = f"scores/{uuid4().hex}-{zlib.crc32(data)}.safetensors"
+    objects.put(key, data)
     return key
 
 
 def load_scores(objects: ObjectStore, project: Project) -> ImageScores:
     try:
-        return _load(objects, project.scores_key) if project.scores_key else _NONE
-    except NotFound:  # a cycle replaced them a moment ago
+        return _cached(objects, project.scores_key) if project.scores_key else _NONE
+    except Damaged:  # or a cycle replaced them a moment ago. The next one writes new ones
         return _NONE
 
 
-@lru_cache(maxsize=4)
-def _load(objects: ObjectStore, key: str) -> ImageScores:
-    columns = load(objects.get(key))
+def read_scores(objects: ObjectStore, key: str) -> ImageScores:
+    return read_object(objects, key, partial(_parse, checksum=PurePosixPath(key).stem.partition("-")[2]))
+
+
+_cached = lru_cache(maxsize=4)(read_scores)
+
+
+def _parse(data: bytes, checksum: str) -> ImageScores:
+    if checksum and int(checksum) != zlib.crc32(data):
+        raise ValueError("The scores do not match their checksum.")
+    columns = load(data)
     ids = columns.pop("ids").view("S16")
     order = np.argsort(ids)
     return ImageScores(ids[order], {name: column[order] for name, column in columns.items()})

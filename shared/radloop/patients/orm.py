@@ -16,6 +16,8 @@ class Patient(Base):
     # Provisional until first use, so that a patient table that arrives late costs nothing.
     split: Mapped[Split]
     split_fixed: Mapped[bool] = mapped_column(default=False)
+    # Every one of its images is.
+    erased: Mapped[bool] = mapped_column(default=False)
 
 
 class PatientKey(Base):

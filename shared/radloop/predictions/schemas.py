@@ -14,4 +14,7 @@ class Prediction(Reply):
 
 class Predictions(Reply):
     model_version: int
+    thresholds: dict[str, float] = Field(
+        description="A probability from here up calls the finding present. Empty if no file could be scored."
+    )
     results: list[Prediction]

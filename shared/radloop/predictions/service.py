@@ -19,9 +19,9 @@ from radloop.models.service import serving_version
 from radloop.predictions.schemas import Prediction, Predictions
 from radloop.projects.orm import Project
 from radloop.users.orm import User
-from radloop.volumes.assembly import one_volume
 from radloop.volumes.files import volumes_in
 from radloop.volumes.masks import read_volume_mask
+from radloop.volumes.memory import one_volume
 from radloop.volumes.preparation import prepare
 
 Files = Iterable[tuple[int, str, bytes]]
@@ -51,20 +51,23 @@ def predict(backend: Backend, project: Project, uploads: Iterable[Upload], *, by
                 results[number] = Prediction(file=results[number].file, error=str(found))
         else:
             previews[str(numbers[0])], members[str(numbers[0])] = np.frombuffer(found, np.uint8), numbers
+
+    def named(by_key: dict[str, float]) -> dict[str, float]:
+        return {finding.name: by_key[finding.key] for finding in project.findings if finding.key in by_key}
+
+    thresholds: dict[str, float] = {}
     if previews:
         with backend.database.write() as db:
             record(db, by, "predict", project_id=project.id, version=version, images=len(previews))
         with temporary_object(backend) as key:
             backend.objects.put(key, save(previews))
-            answers = ask_worker(backend, project.id, JobKind.PREDICTION, version=version, object=key)
-        for index, scores in answers.items():
-            by_key = scores.pop("probabilities")
-            named = {
-                finding.name: by_key[finding.key] for finding in project.findings if finding.key in by_key
-            }
+            answer = ask_worker(backend, project.id, JobKind.PREDICTION, version=version, object=key)
+        thresholds = named(answer["thresholds"])
+        for index, scores in answer["scores"].items():
+            scores["probabilities"] = named(scores["probabilities"])
             for number in members[index]:
-                results[number] = Prediction(file=results[number].file, probabilities=named, **scores)
-    return Predictions(model_version=version, results=results)
+                results[number] = Prediction(file=results[number].file, **scores)
+    return Predictions(model_version=version, thresholds=thresholds, results=results)
 
 
 def _radiographs(backend: Backend, project: Project, files: Files) -> Inputs:

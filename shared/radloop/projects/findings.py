@@ -30,6 +30,7 @@ def change_finding(
     finding = next((each for each in project.all_findings if each.id == finding_id), None)
     if finding is None:
         raise NotFound(f"This project has no finding {finding_id}.")
+    change.changes_to(finding)
     record(
         db,
         by,

@@ -63,7 +63,10 @@ class Project(Base):
     scores_key: Mapped[str | None]
     metrics: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     curve: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
-    shortcuts: Mapped[list[Any]] = mapped_column(default=list)
+    warnings: Mapped[list[Any]] = mapped_column(default=list)
+    # The versions with the highest validation AUC so far, overall or on a finding.
+    best_versions: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
+    trends: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
     synthetic_trial: Mapped[dict[str, Any] | None]
     # Enough of the present generators' images have been read, and have not helped.
     synthetic_unhelpful: Mapped[bool] = mapped_column(default=False)
@@ -83,6 +86,15 @@ class Project(Base):
     @property
     def findings(self) -> list[Finding]:
         return [finding for finding in self.all_findings if not finding.retired]
+
+    @property
+    def retired_findings(self) -> list[Finding]:
+        return [finding for finding in self.all_findings if finding.retired]
+
+    @property
+    def names_by_key(self) -> dict[str, str]:
+        """With the retired findings, which stored reads and figures still speak of."""
+        return {finding.key: finding.name for finding in self.all_findings}
 
     @property
     def is_ct(self) -> bool:
@@ -112,6 +124,7 @@ class Project(Base):
     def note_read(self) -> None:
         self.unseen_reads += 1
         self.read_at = utcnow()
+        self.paused_because = None
 
 
 class Member(Base):

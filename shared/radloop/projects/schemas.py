@@ -6,8 +6,9 @@ from uuid import UUID
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, AliasChoices, Field, field_validator, model_validator
 
+from radloop.concurrency import Change
 from radloop.imaging.schemas import Drawings
-from radloop.models.schemas import Gain
+from radloop.models.schemas import Gain, Trend
 from radloop.schema import Name, Prose, Reply, Request, fold
 from radloop.users.schemas import Role
 
@@ -53,7 +54,7 @@ class NewFinding(Request):
     name: FindingName
 
 
-class FindingChange(Request):
+class FindingChange(Change):
     name: FindingName | None = None
     retired: bool | None = None
 
@@ -134,6 +135,14 @@ class ProjectSettings(ReadingRules):
             except (CronSimError, StopIteration) as error:
                 raise ValueError(f"is not a cron expression that ever fires ({error})") from None
         return expression
+
+
+class ReadingRulesChange(ReadingRules, Change):
+    pass
+
+
+class SettingsChange(ProjectSettings, Change):
+    pass
 
 
 PRESETS: dict[Preset, dict[str, Any]] = {
@@ -221,6 +230,7 @@ class ProjectStatus(Reply):
     images_ineligible: int
     images_without_patient: int
     images_retired: int
+    images_damaged: int
     views: dict[str, int]
     body_parts: dict[str, int]
     images_synthetic: int
@@ -238,4 +248,5 @@ class ProjectStatus(Reply):
     )
     paused_because: str | None = Field(description="Why automatic cycles are paused, if they are.")
     gain: Gain | None
+    trends: list[Trend] = Field(description="For each finding, whether more labels still help.")
     notes: list[str] = Field(description="What someone who runs the project should know.")

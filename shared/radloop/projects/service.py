@@ -2,11 +2,13 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
+from radloop.concurrency import Change
 from radloop.embeddings.orm import Embedding
 from radloop.errors import Conflict, NotFound
 from radloop.images.orm import Image
 from radloop.projects.orm import Finding, Member, Project
 from radloop.projects.schemas import NewProject, ReadingRules
+from radloop.projects.setting_checks import check_codes
 from radloop.queue.batches import drop_unservable_tasks, requeue
 from radloop.queue.second_reads import balance_project
 from radloop.schema import fold
@@ -27,6 +29,7 @@ def create_project(db: Session, new: NewProject, *, by: User) -> Project:
     )
     db.add(project)
     db.flush()
+    check_codes(db, project.id, project.stored_settings)
     db.add(Member(project_id=project.id, user_id=by.id))
     record(db, by, "project.create", project_id=project.id)
     return project
@@ -51,12 +54,10 @@ def list_projects(db: Session, user: User) -> list[Project]:
     return list(db.scalars(query))
 
 
-def change_settings(db: Session, project: Project, change: ReadingRules, *, by: User) -> None:
-    """Only the fields that were given change."""
-    given = change.model_dump(exclude_unset=True)
-    given = {name: value for name, value in given.items() if value != getattr(project.settings, name)}
-    if not given:
+def change_settings(db: Session, project: Project, change: Change, *, by: User) -> None:
+    if not (given := change.changes_to(project.settings)):
         return
+    check_codes(db, project.id, given)
     project.stored_settings = project.stored_settings | given
     if given.keys() - ReadingRules.model_fields.keys():
         project.note_change()

@@ -8,12 +8,16 @@ from typing import Any
 from sqlalchemy import Select, Text, cast, func, select
 from sqlalchemy.orm import Session
 
+from radloop.cycles.schemas import Recipe
+from radloop.cycles.service import cycles_of
 from radloop.images.orm import Image, eligible
 from radloop.images.schemas import ImageStatus
+from radloop.jobs.orm import Job
+from radloop.jobs.schemas import JobState
 from radloop.labels.orm import Label, Read
 from radloop.labels.schemas import Source
 from radloop.models.registry import named_metrics
-from radloop.models.schemas import Gain
+from radloop.models.schemas import Gain, Trend
 from radloop.patients.orm import Patient
 from radloop.projects.orm import Project
 from radloop.projects.schemas import FindingCount, ProjectStatus
@@ -29,7 +33,7 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
     kinds = (Image.modality, Image.body_part, Image.view, Image.status, Image.synthetic, Image.retired)
     groups = db.execute(
         select(*kinds, eligible(project).label("eligible"), func.count().label("images"))
-        .where(ours)
+        .where(ours, Image.status != ImageStatus.ERASED)
         .group_by(*kinds)
     ).all()
 
@@ -54,7 +58,8 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
     ):
         by_split["retired" if retired else split.value] += images
         answers.update(dict.fromkeys(json.loads(label).items(), images))
-    patients = select(Patient.id).where(Patient.project_id == project.id)
+    patients = select(Patient.id).where(Patient.project_id == project.id, ~Patient.erased)
+    latest = db.get_one(Project, project.id)  # with its deferred columns
 
     status = ProjectStatus(
         images=by_status.total(),
@@ -65,6 +70,7 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         body_parts=tally(lambda group: group.body_part),
         disputed=count(select(Label.image_id).where(Label.project_id == project.id, Label.disputed)),
         images_retired=tally(lambda group: group.retired)[True],
+        images_damaged=count(select(Image.id).where(ours, Image.damaged)),
         images_synthetic=tally(lambda group: group.synthetic)[True],
         patients=count(patients),
         labelled=by_split.total(),
@@ -75,6 +81,7 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         },
         reads=count(
             select(Read.image_id, Read.user_id)
+            .join(Label, Label.image_id == Read.image_id)  # an erased image has none
             .where(Read.project_id == project.id, Read.source == Source.READER)
             .distinct()
         ),
@@ -84,12 +91,16 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         pinned=project.pinned,
         paused_because=project.paused_because,
         gain=Gain.model_validate(project.gain) if project.gain else None,
+        trends=[
+            Trend.model_validate(trend | {"finding": finding.name})
+            for finding in project.findings
+            for trend in latest.trends
+            if trend["finding"] == finding.key
+        ],
         notes=[],
     )
-    status.notes = _notes(status) + project.shortcuts
-    if (metrics := db.get_one(Project, project.id).metrics) and (
-        coverage := named_metrics(project, metrics).coverage
-    ):
+    status.notes = _failure(db, project) + project.warnings + _notes(status)
+    if latest.metrics and (coverage := named_metrics(project.names_by_key, latest.metrics).coverage):
         status.notes.append(coverage)
     if project.synthetic_stopped:
         status.notes.append(
@@ -98,8 +109,19 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
     return status
 
 
+def _failure(db: Session, project: Project) -> list[str]:
+    ended = cycles_of(project.id, [Recipe.RANK]).where(Job.state.in_((JobState.SUCCEEDED, JobState.FAILED)))
+    last = db.scalar(ended.limit(1))
+    if last is None or last.state is JobState.SUCCEEDED:
+        return []
+    return [f"The last cycle failed, so the model and the ranking are not being updated. {last.error}"]
+
+
 def _notes(status: ProjectStatus) -> list[str]:
     notes = {
+        "Images whose stored file is lost or damaged, and which are left out: {}. Import them again to repair them.": (
+            status.images_damaged
+        ),
         "Images with no patient: {}. Each counts as its own patient, so two films of one person can fall in "
         "different splits and flatter the model. A table with a patient column joins them.": (
             status.images_without_patient

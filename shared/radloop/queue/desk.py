@@ -10,6 +10,7 @@ from radloop.database.base import utcnow
 from radloop.flags.orm import Flag
 from radloop.images.access import shown_to
 from radloop.images.orm import Image
+from radloop.images.schemas import DELETED
 from radloop.imaging.schemas import ViewOut
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import ACTIVE, JobKind
@@ -19,8 +20,9 @@ from radloop.labels.reads import describe_read
 from radloop.labels.schemas import Source
 from radloop.projects.orm import Project
 from radloop.queue.leases import given_task
-from radloop.queue.orm import Task
-from radloop.queue.schemas import Desk, TaskDetail, TaskState, WhenEmpty
+from radloop.queue.orm import Skip, Task
+from radloop.queue.schemas import Desk, SkipOut, TaskDetail, TaskState, WhenEmpty
+from radloop.queue.skips import skips_of
 from radloop.users.orm import User
 
 _HISTORY = 50
@@ -35,11 +37,24 @@ def desk(db: Session, project: Project, reader: User) -> Desk:
         Read.revision == 1,
     )
     count = select(func.count()).where(*mine)
-    recent = db.scalars(select(Read.task_id).where(*mine).order_by(Read.id.desc()).limit(_HISTORY))
+    read = select(Read.created_at, Read.task_id).join(Image).where(*mine).order_by(Read.id.desc())
+    skipped = (
+        select(Skip.created_at, Skip.task_id)
+        .join(Task, (Task.id == Skip.task_id) & (Task.image_id == Skip.image_id))
+        .join(Image, Image.id == Skip.image_id)
+        .where(Skip.user_id == reader.id, Task.project_id == project.id)
+        .order_by(Skip.created_at.desc())
+    )
+    finished = [
+        row
+        for query in (read, skipped)
+        for row in db.execute(query.where(Image.status.not_in(DELETED)).limit(_HISTORY))
+    ]
+    finished.sort(key=lambda row: row.created_at, reverse=True)
     return Desk(
         reads=db.scalar(count) or 0,
         reads_this_shift=db.scalar(count.where(Read.created_at > utcnow() - timedelta(hours=12))) or 0,
-        recent_tasks=[task_id for task_id in recent if task_id],
+        recent_tasks=list(dict.fromkeys(row.task_id for row in finished))[:_HISTORY],
         when_empty=_why_empty(db, project, reader),
     )
 
@@ -47,12 +62,14 @@ def desk(db: Session, project: Project, reader: User) -> Desk:
 def task_detail(db: Session, task_id: UUID, reader: User) -> TaskDetail:
     task, _ = given_task(db, task_id, reader)
     project = db.get_one(Project, task.project_id)
+    flags = select(Flag.comment).where(Flag.task_id == task.id, Flag.user_id == reader.id)
     read = latest_by_reader(reads_of(db, [task.image_id])[task.image_id]).get(reader.id)
     return TaskDetail(
         task_id=task.id,
         views=study_views(db, db.get_one(Image, task.image_id), reader),
         read=describe_read(project, read) if read else None,
-        flag=db.scalar(select(Flag.comment).where(Flag.task_id == task.id, Flag.user_id == reader.id)),
+        flag=db.scalar(flags.order_by(Flag.id.desc()).limit(1)),
+        skips=[SkipOut.model_validate(skip) for skip in skips_of(db, task, reader)],
     )
 
 

@@ -6,13 +6,10 @@ from uuid import UUID
 from sqlalchemy import BigInteger, bindparam, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
-from radloop.audit.log import record
 from radloop.database.base import utcnow
 from radloop.database.engine import Database, insert_new
-from radloop.errors import Forbidden, Invalid, NotFound
-from radloop.images.moves import move_images
+from radloop.errors import Forbidden, NotFound
 from radloop.images.orm import Image
-from radloop.images.schemas import ReviewAction
 from radloop.labels.orm import Label, Read
 from radloop.labels.schemas import Source
 from radloop.patients.orm import Patient
@@ -22,9 +19,8 @@ from radloop.projects.orm import Member, Project
 from radloop.projects.service import get_project
 from radloop.queue.batches import add_batch
 from radloop.queue.orm import Lease, Task, Unblinded
-from radloop.queue.schemas import SkipReason, TaskOut, TaskState
+from radloop.queue.schemas import TaskOut, TaskState
 from radloop.queue.second_reads import balance_tasks
-from radloop.synthetic.lineage import deformed_from
 from radloop.users.orm import User
 
 # Every case runs these, and building a statement takes as long as running it.
@@ -107,36 +103,8 @@ def give_back(db: Session, task_id: UUID, *, by: User) -> None:
         close_task(task, TaskState.OPEN)
 
 
-def unblind(db: Session, project: Project, image: Image, user: User) -> None:
-    """Call, with the project locked, before showing `user` anything that a reader of the image may not see."""
-    if db.get(Unblinded, (image.id, user.id)) is None:
-        db.add(Unblinded(image_id=image.id, user_id=user.id))
-        record(db, user, "image.unblind", project_id=project.id, subject=image.id)
-    for task in db.scalars(select(Task).where(Task.image_id == image.id, Task.holder_id == user.id)):
-        close_task(task, TaskState.OPEN)
-
-
 def close_task(task: Task, state: TaskState) -> None:
     task.state, task.holder_id, task.lease_expires_at = state, None, None
-
-
-def skip_task(db: Session, task_id: UUID, reason: SkipReason, *, by: User) -> None:
-    """The image leaves the queue for everyone, until an engineer puts it back."""
-    project, task = leased_task(db, task_id, by)
-    lease = db.get_one(Lease, (task_id, by.id))
-    if lease.skipped is reason:
-        return
-    lease.skipped = reason
-    image = db.get_one(Image, task.image_id)
-    if reason is SkipReason.IMPLAUSIBLE_SYNTHETIC and not image.synthetic:
-        raise Invalid("This image is not synthetic.")
-    reported = f"A reader reported: {reason.replace('_', ' ')}."
-    if reason is SkipReason.VISIBLE_IDENTIFIER:
-        move_images(db, project, deformed_from(db, image.id), ReviewAction.HOLD, reported)
-        move_images(db, project, [image.id], ReviewAction.HOLD, reported)
-    else:
-        move_images(db, project, [image.id], ReviewAction.EXCLUDE, reported)
-    record(db, by, "task.skip", project_id=project.id, subject=image.id, reason=reason)
 
 
 def return_expired(database: Database) -> int:
@@ -166,7 +134,7 @@ def _claim(db: Session, project: Project, reader: User, expires_at: datetime) ->
     if found is None:
         return None
     task, synthetic, patient_id, split_fixed = found
-    task.state, task.holder_id, task.lease_expires_at = TaskState.HELD, reader.id, expires_at
+    task.hold(reader.id, until=expires_at)
     lease = {"task_id": task.id, "user_id": reader.id, "image_id": task.image_id, "leased_at": utcnow()}
     insert_new(db, Lease, [lease], else_set=("leased_at",))
     if not split_fixed:  # this is its first use

@@ -36,6 +36,11 @@ class Task(Base):
     lease_expires_at: Mapped[datetime | None]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
 
+    def hold(self, reader_id: int, *, until: datetime) -> None:
+        self.state = TaskState.HELD
+        self.holder_id = reader_id
+        self.lease_expires_at = until
+
     def further(self, slot: int) -> "Task":
         kept = ("project_id", "image_id", "cycle_id", "position", "reason", "probability", "scores")
         return Task(slot=slot, **{column: getattr(self, column) for column in kept})
@@ -60,4 +65,17 @@ class Lease(Base):
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
     image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"))
     leased_at: Mapped[datetime] = mapped_column(default=utcnow)
-    skipped: Mapped[SkipReason | None]
+
+
+class Skip(Base):
+    """A reader's report on a task's image, or on another view of its study."""
+
+    __tablename__ = "skips"
+    __table_args__ = (Index(None, "user_id", "created_at"),)
+
+    task_id: Mapped[UUID] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
+    image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True, index=True)
+    reason: Mapped[SkipReason]
+    comment: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=utcnow)

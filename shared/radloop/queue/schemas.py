@@ -6,7 +6,7 @@ from pydantic import Field
 
 from radloop.imaging.schemas import ViewOut
 from radloop.labels.schemas import ReadOut
-from radloop.schema import Reply, Request
+from radloop.schema import Prose, Reply, Request
 
 
 class TaskState(StrEnum):
@@ -39,8 +39,18 @@ class SkipReason(StrEnum):
     IMPLAUSIBLE_SYNTHETIC = "implausible_synthetic"
 
 
-class Skip(Request):
+class SkipIn(Request):
     reason: SkipReason
+    comment: Prose = ""
+    image_id: UUID | None = Field(
+        None, description="Another view of the study, if that is the one at fault. The task then stays yours."
+    )
+
+
+class SkipOut(Reply):
+    image_id: UUID
+    reason: SkipReason
+    comment: str
 
 
 class TaskOut(Reply):
@@ -56,7 +66,10 @@ class TaskDetail(Reply):
     task_id: UUID
     views: list[ViewOut] = Field(description="The image to read, then the other views of its study.")
     read: ReadOut | None = Field(description="Your own answer, if you have given one.")
-    flag: str | None = Field(description="What you flagged, if anything.")
+    flag: str | None = Field(description="What you flagged last, if anything.")
+    skips: list[SkipOut] = Field(
+        description="What you reported of this image, or of its study's other views."
+    )
 
 
 class WhenEmpty(StrEnum):
@@ -70,5 +83,5 @@ class WhenEmpty(StrEnum):
 class Desk(Reply):
     reads: int
     reads_this_shift: int = Field(description="In the last 12 hours.")
-    recent_tasks: list[UUID] = Field(description="Those you read last, newest first.")
+    recent_tasks: list[UUID] = Field(description="Those you read or skipped last, newest first.")
     when_empty: WhenEmpty = Field(description="The reason, if `queue/next` has nothing for you.")

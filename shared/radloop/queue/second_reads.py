@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from radloop.database.engine import chunks
 from radloop.images.orm import Image, in_play
-from radloop.labels.orm import Read
+from radloop.labels.orm import Label, Read
 from radloop.labels.schemas import Source
 from radloop.patients.orm import Patient
 from radloop.patients.schemas import Split
@@ -25,16 +25,13 @@ def balance_tasks(db: Session, project: Project, image_ids: Iterable[UUID]) -> N
     for chunk in chunks(image_ids):
         tasks: dict[UUID, list[Task]] = defaultdict(list)
         readers: dict[UUID, set[int]] = defaultdict(set)
-        settled: set[UUID] = set()
         for task in db.scalars(select(Task).where(Task.image_id.in_(chunk)).order_by(Task.slot)):
             tasks[task.image_id].append(task)
-        for image_id, user_id, source in db.execute(
-            select(Read.image_id, Read.user_id, Read.source).where(Read.image_id.in_(chunk))
-        ):
-            if source is Source.READER:
-                readers[image_id].add(user_id)
-            elif source is Source.ADJUDICATION:
-                settled.add(image_id)
+        by_readers = select(Read.image_id, Read.user_id).where(Read.source == Source.READER)
+        for image_id, user_id in db.execute(by_readers.where(Read.image_id.in_(chunk))):
+            readers[image_id].add(user_id)
+        adjudicated = select(Label.image_id).where(Label.source == Source.ADJUDICATION)
+        settled = set(db.scalars(adjudicated.where(Label.image_id.in_(chunk))))
         surplus: list[UUID] = []
         playing = (
             select(Image.id, Patient.split, Image.reads_wanted)

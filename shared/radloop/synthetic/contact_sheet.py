@@ -1,16 +1,20 @@
 """Many synthetic images at a glance, so that an implausible one costs a reader a click and not a read."""
 
-from sqlalchemy import exists, select, update
+from sqlalchemy import exists, func, select, update
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
 from radloop.database.engine import insert_new
-from radloop.errors import Forbidden, Invalid
+from radloop.errors import Conflict, Forbidden, Invalid
 from radloop.images.moves import move_images
 from radloop.images.orm import Image
 from radloop.images.schemas import ReviewAction
+from radloop.labels.orm import Read
+from radloop.labels.schemas import Source
 from radloop.projects.orm import Project
 from radloop.queue.batches import waiting_synthetic
+from radloop.queue.schemas import SkipReason
+from radloop.queue.skips import reported
 from radloop.synthetic.orm import SheetEntry
 from radloop.synthetic.schemas import ContactSheet, SheetVerdicts
 from radloop.users.orm import User
@@ -37,6 +41,13 @@ def judge_sheet(db: Session, project: Project, verdicts: SheetVerdicts, *, by: U
     judge = update(SheetEntry).where(SheetEntry.user_id == by.id, SheetEntry.image_id.in_(ours))
     if stranger := named - set(db.scalars(judge.values(judged=True).returning(SheetEntry.image_id))):
         raise Forbidden(f"The image {stranger.pop()} was not on a sheet of yours, so nothing was changed.")
-    reason = "A reader reported: implausible synthetic."
+    read = select(func.count(Read.image_id.distinct())).where(
+        Read.image_id.in_(verdicts.implausible), Read.source != Source.TABLE
+    )
+    if count := db.scalar(read):
+        raise Conflict(
+            f"Of the images that you ticked, {count} have been read meanwhile, so nothing was changed."
+        )
+    reason = reported(SkipReason.IMPLAUSIBLE_SYNTHETIC)
     if rejected := move_images(db, project, verdicts.implausible, ReviewAction.EXCLUDE, reason):
         record(db, by, "synthetic.reject", project_id=project.id, images=[str(each) for each in rejected])

@@ -78,7 +78,7 @@ def provenance_of(db: Session, project: Project, image_ids: Collection[UUID]) ->
     rows = select(Provenance, Generator.preset).join(Generator).where(Provenance.image_id.in_(image_ids))
     described = {}
     for row, preset in db.execute(rows):
-        target: dict[str, Answer] = answers_by_name(project, row.target)
+        target: dict[str, Answer] = answers_by_name(project.findings, row.target)
         derived = {"target": target, "screened": not preset.is_rough}
         described[row.image_id] = ProvenanceOut.model_validate(vars(row) | derived)
     return described

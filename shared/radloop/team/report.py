@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from radloop.database.base import utcnow
 from radloop.images.orm import Image
+from radloop.images.schemas import ImageStatus
 from radloop.labels.orm import Read
 from radloop.labels.schemas import Source
 from radloop.projects.orm import Finding, Project
@@ -30,13 +31,13 @@ def team_report(db: Session, project: Project) -> TeamReport:
         Read.revision,
         Read.created_at,
         Read.seconds,
-        Image.synthetic,
+        Image.synthetic | (Image.status == ImageStatus.ERASED),
     )
     reads = (
         reads.join(Image).where(Read.project_id == project.id, Read.source == Source.READER).order_by(Read.id)
     )
-    for image_id, user_id, answers, revision, created_at, seconds, synthetic in db.execute(reads):
-        if not synthetic:
+    for image_id, user_id, answers, revision, created_at, seconds, left_out in db.execute(reads):
+        if not left_out:
             opinions[image_id][user_id] = answers
         if revision == 1:
             firsts[user_id].append((created_at, seconds))

@@ -5,9 +5,10 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import astuple
 from importlib.metadata import version
 from typing import IO, TypeVar
+
+from pydantic import TypeAdapter
 
 from radloop.audit.log import record
 from radloop.backend import Backend
@@ -25,6 +26,7 @@ from radloop.upkeep.inventory import Item, every_object
 T = TypeVar("T")
 R = TypeVar("R")
 FORMAT = 1
+_ITEM = TypeAdapter(Item)
 _OF_RUNNING_PROCESSES = (BackupHold.__tablename__, Service.__tablename__)
 
 
@@ -47,11 +49,11 @@ def back_up(
                     () if table.name in _OF_RUNNING_PROCESSES else rows.dump(db, table)
                 ):
                     writer.add(f"{archive.TABLES}{table.name}/{number}.json", part)
-            listed.writelines(json.dumps(astuple(item)) + "\n" for item in every_object(db))
+            listed.writelines(_ITEM.dump_json(item).decode() + "\n" for item in every_object(db))
         listed.seek(0)
 
         def fetch(line: str) -> tuple[Item, bytes | None]:
-            item = Item(*json.loads(line))
+            item = _ITEM.validate_json(line)
             try:
                 return item, backend.objects.get(item.key)
             except NotFound:

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from radloop.backend import Backend
 from radloop.database.base import utcnow
 from radloop.database.engine import chunks
+from radloop.embeddings.integrity import add_missing_checksums
 from radloop.embeddings.orm import Embedding
 from radloop.embeddings.shards import space_of
 from radloop.images.moves import move_images
@@ -39,6 +40,7 @@ def sweep(backend: Backend) -> dict[str, int]:
         "old embeddings": sum(_clear_embeddings(backend, each, before) for each in project_ids),
     }
     empty_trash(backend)
+    add_missing_checksums(backend)
     listed = _older_than(backend, ("embeddings", "scores"), utcnow() - _GRACE)
     with backend.database.snapshot() as db:
         unused = _unused(listed, derived_objects(db))
@@ -102,7 +104,9 @@ def _spaces_in_use(db: Session, project_id: int, before: datetime) -> set[str]:
     project, versions = db.get_one(Project, project_id), list_versions(db, project_id)
     heads = [model for model in versions if not model.is_ensemble and not model.lost]
     models = [
-        model for model in versions if model.version == project.serving_version or model.created_at > before
+        model
+        for model in versions
+        if model.version in (project.serving_version, *project.best_versions) or model.created_at > before
     ]
     encoders = (project.encoder, project.ensemble and project.ensemble["encoder"])
     return {model.space for model in models + heads[-1:]} | {space_of(each) for each in encoders if each}

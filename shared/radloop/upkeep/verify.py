@@ -1,35 +1,39 @@
-"""Whether what is stored is whole. It only reads, and the server may be running."""
+"""Whether what is stored is whole, and repairing what can be. The server may be running."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from uuid import UUID
 
+import numpy as np
 from safetensors.numpy import load
-from sqlalchemy import select, text
+from sqlalchemy import select, text, update
 from sqlalchemy.orm import Session
 
-from radloop.audit.orm import AuditEvent
 from radloop.audit.schemas import AuditCheck
 from radloop.audit.seals import check_chain
 from radloop.backend import Backend
 from radloop.database.migrate import require_current
-from radloop.errors import NotFound, StoreAway
+from radloop.embeddings.integrity import check_shard, forget_shard
+from radloop.errors import Conflict, Damaged, NotFound
 from radloop.images import storage
 from radloop.images.orm import Image
-from radloop.images.schemas import ImageStatus
-from radloop.imaging.decode import open_stored, pixel_digest
+from radloop.images.repair import is_whole, rebuild
+from radloop.images.schemas import DELETED
 from radloop.imaging.dicom import read_dicom
 from radloop.imaging.picture import decode_png
 from radloop.instance.setup import check_key
 from radloop.labels.derive import derive, reads_of
 from radloop.labels.orm import Label, Read
 from radloop.models import registry
+from radloop.models.scores import read_scores
 from radloop.objects.holds import holding_deletions
-from radloop.objects.store import ObjectStore
+from radloop.objects.reading import read_object
 from radloop.projects.orm import Project
 from radloop.upkeep.backup import a_few_ahead
-from radloop.upkeep.inventory import Item, every_object
-from radloop.volumes.nifti import NIFTI, read_nifti
+from radloop.upkeep.inventory import Item, Kind, every_object
+from radloop.volumes.nifti import read_nifti
 from radloop.volumes.preparation import Prepared
 
 FOLDERS = ("images", "previews", "models", "embeddings", "scores")
@@ -40,12 +44,18 @@ class Findings:
     audit: AuditCheck
     objects: int = 0
     problems: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
 
 
 def verify(
-    backend: Backend, advance: Callable[[int], None], *, quick: bool, seal: str | None = None
+    backend: Backend,
+    advance: Callable[[int], None],
+    *,
+    quick: bool,
+    seal: str | None = None,
+    repair: bool = False,
 ) -> Findings:
-    """With `quick`, objects are only looked for, and not read."""
+    """With `quick`, objects are only looked for, and not read. Only `repair` changes anything."""
     check_key(backend)
     with holding_deletions(backend):
         with backend.database.snapshot() as db:
@@ -54,16 +64,23 @@ def verify(
             found.problems += [found.audit.problem] if found.audit.problem else []
             found.problems += [*_database_problems(db), *_label_problems(db)]
             items = [item for item in every_object(db) if item.required]
-            files = {} if quick else _image_files(db)
-        stored = {key for folder in FOLDERS for key, _ in backend.objects.list(folder)}
+            set_aside = db.scalars(select(Image).where(Image.damaged)).all()
         found.objects = len(items)
-        found.problems += [
-            f"{item.key}, of {item.owner}, is missing." for item in items if item.key not in stored
-        ]
-        present = (item for item in items if item.key in stored and not quick)
-        for problem in a_few_ahead(lambda item: _damage(backend.objects, item, files.get(item.key)), present):
-            found.problems += [problem] if problem else []
+        stored = {key for folder in FOLDERS for key, _ in backend.objects.list(folder)}
+
+        def inspect(item: Item) -> tuple[Item, str | None]:
+            if item.key not in stored:
+                return item, "missing"
+            return item, None if quick or _is_whole(backend, item) else "damaged"
+
+        for item, fault in a_few_ahead(inspect, items):
+            if fault:
+                outcome = found.repaired if repair and _repair(backend, item) else found.problems
+                outcome.append(f"{item.key}, of {item.owner}, is {fault}.")
             advance(1)
+        for image in set_aside if repair else ():  # its file may have been put back
+            with suppress(Damaged):
+                rebuild(backend, image)
     return found
 
 
@@ -79,7 +96,7 @@ def _label_problems(db: Session) -> Iterator[str]:
         read = (
             select(Read.image_id)
             .join(Image)
-            .where(Read.project_id == project.id, Image.status != ImageStatus.DISCARDED)
+            .where(Read.project_id == project.id, Image.status.not_in(DELETED))
         )
         for image_ids in db.scalars(read.distinct().execution_options(yield_per=500)).partitions():
             labels = dict(
@@ -90,44 +107,71 @@ def _label_problems(db: Session) -> Iterator[str]:
                     yield f"The label of image {image_id} is not what its reads come to."
 
 
-def _image_files(db: Session) -> dict[str, tuple[str, bytes | None]]:
-    """Each one's media type, and the digest that its pixels had on arrival unless they have been edited."""
-    edited = set(
-        map(UUID, db.scalars(select(AuditEvent.subject).where(AuditEvent.action == "image.black_out")))
-    )
-    return {
-        storage.file_key(storage_id): (media_type, None if image_id in edited else digest)
-        for image_id, storage_id, media_type, digest in db.execute(
-            select(Image.id, Image.storage_id, Image.media_type, Image.pixel_digest)
-        )
-    }
-
-
-def _damage(objects: ObjectStore, item: Item, image: tuple[str, bytes | None] | None) -> str | None:
+def _is_whole(backend: Backend, item: Item) -> bool:
+    objects = backend.objects
     try:
-        if item.key.startswith("models/"):
-            registry.load_file(objects, item.key.removeprefix("models/").removesuffix(".safetensors"))
-        elif image is None:
-            _parser(item)(objects.get(item.key))
-        elif image[0] == NIFTI:
-            read_nifti(objects.get(item.key))  # gzip has its own checksum
-        else:
-            values, header = open_stored(objects.get(item.key), image[0])
-            inverted = header is not None and header.PhotometricInterpretation == "MONOCHROME1"
-            if image[1] not in (None, pixel_digest(values, inverted=inverted)):
-                return f"The pixels in {item.key}, of {item.owner}, have changed."
-    except (StoreAway, NotFound):
-        raise
-    except Exception:  # a parser fed damaged input raises all sorts
-        return f"{item.key}, of {item.owner}, is damaged."
-    return None
+        match item.kind:
+            case Kind.IMAGE:
+                return _image_object_is_whole(backend, item)
+            case Kind.SLICE:
+                read_object(objects, item.key, lambda data: read_dicom(data).pixel_array)
+            case Kind.GENERATOR:
+                read_object(objects, item.key, load)
+            case Kind.SAMPLE_SHEET:
+                read_object(objects, item.key, decode_png)
+            case Kind.MODEL:
+                registry.load_file(objects, PurePosixPath(item.key).stem)
+            case Kind.SHARD:
+                check_shard(backend, *_shard_of(item))
+            case Kind.SCORES:
+                read_scores(objects, item.key)
+    except Damaged:
+        return False
+    return True
 
 
-def _parser(item: Item) -> Callable[[bytes], object]:
-    by_ending: dict[str, Callable[[bytes], object]] = {
-        ".png": decode_png,
-        ".gz": read_nifti,
-        ".prepared": Prepared.from_bytes,
-    }
-    otherwise = (lambda data: read_dicom(data).pixel_array) if item.owner.startswith("a slice") else load
-    return next((parse for ending, parse in by_ending.items() if item.key.endswith(ending)), otherwise)
+def _image_object_is_whole(backend: Backend, item: Item) -> bool:
+    """A radiograph's preview must be what its file gives. The objects of a volume have checksums of their own."""
+    objects, image = backend.objects, _image_of(backend, item)
+    if item.key == storage.file_key(image.storage_id):
+        return is_whole(backend, image)
+    if item.key == storage.middle_key(image.storage_id):
+        read_object(objects, item.key, read_nifti)
+    elif item.key == storage.prepared_key(image.storage_id):
+        read_object(objects, item.key, Prepared.from_bytes)
+    elif item.key == storage.preview_key(image.storage_id):
+        preview = read_object(objects, item.key, decode_png)
+        with suppress(NotFound, Conflict):  # a fault of the file is told under its own key
+            expected = decode_png(storage.load_picture(objects, image).preview_png())
+            # Resizing rounds differently on some processors.
+            return preview.shape == expected.shape and np.allclose(preview.astype(int), expected, atol=2)
+    return True
+
+
+def _repair(backend: Backend, item: Item) -> bool:
+    """An image that cannot be rebuilt is set aside. The next cycle makes vectors and scores again."""
+    match item.kind:
+        case Kind.IMAGE:
+            try:
+                rebuild(backend, _image_of(backend, item))
+            except NotFound:
+                return False
+        case Kind.SHARD:
+            forget_shard(backend, *_shard_of(item))
+        case Kind.SCORES:
+            with backend.database.write() as db:
+                theirs = update(Project).where(Project.scores_key == item.key)
+                db.execute(theirs.values(scores_key=None, unseen_changes=Project.unseen_changes + 1))
+        case _:
+            return False
+    return True
+
+
+def _image_of(backend: Backend, item: Item) -> Image:
+    with backend.database.read() as db:
+        return db.get_one(Image, item.image_id)
+
+
+def _shard_of(item: Item) -> tuple[str, UUID]:
+    path = PurePosixPath(item.key)
+    return path.parent.name, UUID(path.stem)

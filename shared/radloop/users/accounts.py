@@ -37,13 +37,15 @@ def change_user(db: Session, name: str, change: UserChange, *, by: User) -> User
     # Locked first, so that two admins cannot each remove the other.
     admins = db.scalars(select(User).where(User.role == Role.ADMIN).order_by(User.id).with_for_update()).all()
     user = get_user(db, name)
+    change.changes_to(user)
     changes = change.model_dump(exclude_none=True)
     for field, value in changes.items():
         setattr(user, field, value)
     if change.sso is not None:
         user.sso_subject = None
-    if change.sso:
-        user.password_hash = None
+    if change.disabled:  # so that enabling the user again revives nothing
+        tokens.revoke(db, Token.user_id == user.id)
+    if change.sso:  # the password only lies idle, until their first single sign-on
         tokens.revoke(db, Token.user_id == user.id, Token.kind == TokenKind.LINK)
     if not any(each.role is Role.ADMIN and not each.disabled for each in (*admins, user)):
         raise Conflict("This is the last admin. Make another one first.")

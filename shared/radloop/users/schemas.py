@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from radloop.concurrency import Change
 from radloop.schema import Name, Reply, Request
 
 
@@ -32,7 +33,7 @@ class NewUser(Request):
     sso: bool = Field(False, description="The account waits for the single sign-on of this name.")
 
 
-class UserChange(Request):
+class UserChange(Change):
     role: Role | None = None
     can_reidentify: bool | None = None
     disabled: bool | None = None
@@ -76,6 +77,7 @@ class PasswordSignIn(Request):
 
 class LinkSignIn(Request):
     token: str = Field(max_length=200)
+    switch: bool = Field(False, description="End the session of another user, if this browser has one.")
 
 
 class PasswordChange(Request):

@@ -8,11 +8,11 @@ from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
 from radloop.backend import Backend
-from radloop.errors import Forbidden, NotSignedIn
+from radloop.errors import Conflict, Forbidden, NotSignedIn
 from radloop.users import throttle, tokens
 from radloop.users.accounts import find_user
 from radloop.users.orm import Token, User
-from radloop.users.schemas import PasswordChange, TokenKind
+from radloop.users.schemas import LinkSignIn, PasswordChange, TokenKind
 
 _hasher = PasswordHasher()
 
@@ -21,7 +21,7 @@ def sign_in_with_password(backend: Backend, name: str, password: str, address: s
     _require_passwords(backend)
     with backend.database.read() as db:
         user = find_user(db, name)
-    stored = user.password_hash if user and not user.disabled else None
+    stored = user.password_hash if user and not (user.disabled or user.sso) else None
     correct = throttle.try_password(backend, name, address, lambda: _verify(stored, password))
     with backend.database.write() as db:
         if user and correct:
@@ -32,11 +32,21 @@ def sign_in_with_password(backend: Backend, name: str, password: str, address: s
     raise NotSignedIn("The name or the password is wrong.")
 
 
-def sign_in_with_link(backend: Backend, secret: str) -> tuple[User, str]:
-    """Use up the link. The old password and sessions end, so that a link also serves as a reset."""
+def sign_in_with_link(backend: Backend, link: LinkSignIn, session: str) -> tuple[User, str]:
+    """Use up the link. The old password and sessions end, so that a link also serves as a reset.
+
+    `session` is the browser's present one. An admin who only tries a link must not become its user.
+    """
     with backend.database.write() as db:
-        user = tokens.owner(db, secret, TokenKind.LINK)
-        if user is None or not tokens.revoke(db, tokens.matches(secret, TokenKind.LINK)):
+        user = tokens.owner(db, link.token, TokenKind.LINK)
+        present = tokens.owner(db, session, TokenKind.SESSION)
+        if user and present and present is not user:
+            if not link.switch:
+                raise Conflict(
+                    f"This link is for {user.name}, and you are signed in as {present.name}. It has not been used."
+                )
+            sign_out(db, present, session)
+        if user is None or not tokens.revoke(db, tokens.matches(link.token, TokenKind.LINK)):
             raise NotSignedIn("This link has been used or has expired. Ask an admin for a new one.")
         user.password_hash = None
         _end_sessions(db, user)

@@ -67,4 +67,5 @@ def _first_visit(db: Session, subject: str, role: Role, name: Any, claim: str) -
             f"Another account is named {user.name!r}. If it is yours, an admin can move it to single sign-on."
         )
     user.sso_subject = subject
+    user.password_hash = None
     return user

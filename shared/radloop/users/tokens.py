@@ -64,13 +64,18 @@ def issue_link(db: Session, user: User, base_url: str, *, by: User | None) -> Si
     return SignInLink.model_validate({"url": f"{base_url}/welcome#{secret}", "expires_at": token.expires_at})
 
 
-def authenticate(backend: Backend, secret: str, kind: TokenKind, *, active: bool) -> User:
-    """A session also ends when it lies idle. `active` is whether a person is behind this request."""
+def authenticate(backend: Backend, secret: str, kind: TokenKind, *, active: bool, name: str | None) -> User:
+    """A session also ends when it lies idle.
+
+    `active` is whether a person is behind this request, and `name` who it says that is.
+    """
     with backend.database.read() as db:
         found = db.execute(_OWNER, {"digest": _digest(secret), "kind": kind}).first()
     if found is None:
         raise NotSignedIn("The token or session is unknown, has expired or was revoked.")
     user, token_id, used_at = found
+    if name not in (None, user.name):
+        raise NotSignedIn("Someone else has signed in on this browser. Sign in again.")
     if kind is TokenKind.SESSION:
         limit = timedelta(minutes=backend.settings.idle_minutes)
         if used_at is None or (idle := utcnow() - used_at) > limit:

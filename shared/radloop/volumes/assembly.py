@@ -1,7 +1,5 @@
 """Making a series into its volume, once no more slices come. It may be done twice at once, or cut off, without harm."""
 
-import threading
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from uuid import UUID
 
@@ -11,11 +9,11 @@ from sqlalchemy.orm import Session
 from radloop.backend import Backend
 from radloop.database.base import utcnow
 from radloop.database.engine import insert_new
+from radloop.errors import Damaged
 from radloop.images import storage
 from radloop.images.orm import Image, ImageName, Trash
 from radloop.images.schemas import ImageStatus
 from radloop.images.trash import forget_pixels
-from radloop.imaging import formats
 from radloop.imaging.dicom import read_dicom
 from radloop.imaging.errors import Unreadable
 from radloop.labels.derive import reads_of
@@ -23,23 +21,15 @@ from radloop.labels.importing import add_table_reads
 from radloop.labels.orm import Label
 from radloop.labels.schemas import Source
 from radloop.masks.orm import Mask
+from radloop.objects.reading import read_object
 from radloop.patients.identity import identify
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
 from radloop.queue.second_reads import balance_tasks
+from radloop.volumes.memory import one_volume
 from radloop.volumes.orm import Series, Slice
 from radloop.volumes.stacking import stack
 from radloop.volumes.storage import save_volume, volume_columns
-
-_in_memory = threading.RLock()
-_LARGER_THAN_A_SLICE = 2**23
-
-
-def one_volume(file: bytes | None = None) -> AbstractContextManager[Any]:
-    """Held while a whole volume is in memory, so that a process has one at a time. A single slice need not wait."""
-    if file is None or len(file) > _LARGER_THAN_A_SLICE:
-        return _in_memory
-    return _in_memory if formats.sniff(file[: formats.HEAD_BYTES]) is formats.Format.NIFTI else nullcontext()
 
 
 def assemble_due(backend: Backend) -> None:
@@ -67,10 +57,14 @@ def assemble(backend: Backend, image_id: UUID, *, only_if_due: bool = False) -> 
             return image, series.copy_of if series else None
         columns: dict[str, Any] = {}
         try:
-            volume, note = stack(read_dicom(backend.objects.get(storage.file_key(each))) for each in files)
+            volume, note = stack(
+                read_object(backend.objects, storage.file_key(each), read_dicom) for each in files
+            )
             columns = volume_columns(volume) | {"storage_id": save_volume(backend.objects, volume)}
         except Unreadable as error:
             note = str(error)
+        except Damaged as error:
+            note = f"{error} Import the series again to repair it."
     with backend.database.write() as db:
         project = lock_project(db, image.project_id)
         image, series, twin = db.get_one(Image, image_id), db.get_one(Series, image_id), None

@@ -1,6 +1,7 @@
 """The way in for CT. A NIfTI file is an image at once; a DICOM slice is stored, and joins a series that waits."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from pathlib import PurePosixPath
@@ -13,24 +14,37 @@ from sqlalchemy.orm import Session
 from radloop.audit.log import record
 from radloop.backend import Backend
 from radloop.database.base import utcnow
+from radloop.errors import Damaged
 from radloop.images import storage
-from radloop.images.ingest import Arrival, commit, decoders, groups, patient_keys, record_image
+from radloop.images.ingest import (
+    Arrival,
+    commit,
+    decoders,
+    groups,
+    needing_repair,
+    patient_keys,
+    record_image,
+    twin_of,
+)
 from radloop.images.orm import Image, Trash
-from radloop.images.schemas import FileResult, ImageStatus, SourceOut, Verdict
+from radloop.images.repair import rebuild
+from radloop.images.schemas import DELETED, FileResult, ImageStatus, SourceOut, Verdict
 from radloop.images.sources import remember_names, remember_sources
 from radloop.images.uploads import Upload, refusal, unpack
 from radloop.imaging.decode import SourceIds, header_text, hold_reason
-from radloop.imaging.dicom import frame_count, write_dicom
+from radloop.imaging.dicom import frame_count, read_dicom, write_dicom
 from radloop.imaging.errors import Unreadable
+from radloop.objects.reading import read_object
 from radloop.patients.identity import identify
 from radloop.patients.ids import real_patient_id
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Project
 from radloop.queue.batches import drop_unservable_tasks
 from radloop.users.orm import User
-from radloop.volumes.assembly import assemble, one_volume
+from radloop.volumes.assembly import assemble
 from radloop.volumes.files import decode_ct
 from radloop.volumes.instances import Instance, first_depth, same_grid
+from radloop.volumes.memory import one_volume
 from radloop.volumes.nifti import NIFTI
 from radloop.volumes.orm import Series, Slice
 from radloop.volumes.stacking import is_even
@@ -82,7 +96,9 @@ def _prepare(
         with one_volume(upload.data):
             found = decode_ct(upload.name, upload.data, backend.keys)
             if isinstance(found, Volume):
-                return Arrival(upload, SourceIds(), _volume_row(backend, project, found), stored=True)
+                row = _volume_row(backend, project, found)
+                twin = twin_of(backend, row)
+                return Arrival(upload, SourceIds(), row, stored=True, repairs=needing_repair(backend, twin))
     except Unreadable as error:
         return refusal(upload.name, error)
     stored = _Stored(upload, found, uuid4())
@@ -112,6 +128,7 @@ def _commit_slices(
     backend: Backend, project: Project, slices: list[_Stored], by: User | None
 ) -> list[FileResult]:
     results, grown = [], set()
+    known: list[tuple[Slice, _Stored]] = []
     with backend.database.write() as db:
         project = lock_project(db, project.id)
         for each in slices:
@@ -119,6 +136,8 @@ def _commit_slices(
             result = _join(db, backend, series, each)
             if result.status is Verdict.DUPLICATE:
                 db.add(Trash(storage_id=each.storage_id))
+                if old := db.get(Slice, (series.image_id, each.instance.digest)):
+                    known.append((old, each))
             else:
                 grown.add(series)
             _remember(db, backend, project, series.copy_of or series.image_id, each)
@@ -132,7 +151,39 @@ def _commit_slices(
             drop_unservable_tasks(db, project)
             added = sum(result.status is not Verdict.DUPLICATE for result in results)
             record(db, by, "images.import", project_id=project.id, slices=added)
+    _repair_slices(backend, known)
     return results
+
+
+def _repair_slices(backend: Backend, known: list[tuple[Slice, _Stored]]) -> None:
+    """Put back those that were lost or damaged, and then their volumes."""
+    repaired = set()
+    for old, new in known:
+        key = storage.file_key(old.storage_id)
+        new.instance.header.SOPInstanceUID = old.sop_uid
+        try:
+            whole = (
+                read_object(backend.objects, key, lambda data: read_dicom(data).PixelData)
+                == new.instance.header.PixelData
+            )
+        except Damaged:
+            whole = False
+        if not whole:
+            backend.objects.put(key, write_dicom(new.instance.header))
+            repaired.add(old.image_id)
+    for image_id in {old.image_id for old, _ in known}:
+        with backend.database.write() as db:
+            lock_project(db, db.get_one(Image, image_id).project_id)
+            image = db.get_one(Image, image_id, populate_existing=True)
+            if image.status in DELETED:  # meanwhile
+                for old, _ in known:
+                    if old.image_id == image_id:
+                        db.merge(Trash(storage_id=old.storage_id))
+            elif image.status is ImageStatus.UNUSABLE and image_id in repaired:
+                db.get_one(Series, image_id).due_at = utcnow()
+        if image.damaged:
+            with suppress(Damaged):  # other slices are still to come
+                rebuild(backend, image)
 
 
 def _series(db: Session, backend: Backend, project: Project, stored: _Stored) -> Series:
@@ -182,7 +233,7 @@ def _join(db: Session, backend: Backend, series: Series, stored: _Stored) -> Fil
     if real_patient_id(stored.upload.patient) and not image.synthetic:
         named, digests = patient_keys(backend, Arrival(stored.upload, instance.source, image, stored=False))
         identify(db, image.project_id, digests, named=named, also=[image.patient_id])
-    if image.status is ImageStatus.DISCARDED:
+    if image.status in DELETED:
         return result.model_copy(update={"reason": "Its volume was discarded."})
     if db.get(Slice, (image.id, instance.digest)):
         return result.model_copy(
@@ -207,6 +258,10 @@ def _join(db: Session, backend: Backend, series: Series, stored: _Stored) -> Fil
         series.next_status, series.next_reason = image.status, image.status_reason
     image.status, image.status_reason, series.copy_of = ImageStatus.ARRIVING, _WAITING, None
     if reason := hold_reason(header):
+        if series.next_status is not ImageStatus.HELD:
+            image.excluded_before_hold = (
+                series.next_reason if series.next_status is ImageStatus.EXCLUDED else None
+            )
         series.next_status, series.next_reason = ImageStatus.HELD, reason
     db.flush()
     return result.model_copy(

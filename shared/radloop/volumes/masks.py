@@ -8,14 +8,15 @@ from radloop.backend import Backend
 from radloop.errors import NotFound
 from radloop.images import storage
 from radloop.images.orm import Image, Trash
-from radloop.images.schemas import ImageStatus
+from radloop.images.repair import repairing
+from radloop.images.schemas import DELETED, ImageStatus
 from radloop.images.trash import forget_pixels
 from radloop.imaging import formats
 from radloop.imaging.errors import Unreadable
 from radloop.masks.orm import Mask
 from radloop.projects.lock import lock_project
-from radloop.volumes.assembly import one_volume
-from radloop.volumes.lungs import Inside, find_lungs, stretched
+from radloop.volumes.lungs import Inside, find_chest, stretched
+from radloop.volumes.memory import one_volume
 from radloop.volumes.nifti import read_nifti, write_nifti
 from radloop.volumes.storage import save_volume
 from radloop.volumes.volume import Volume, has_few_values
@@ -44,7 +45,7 @@ def set_volume_mask(backend: Backend, image: Image, name: str, data: bytes) -> b
     if image.status in (ImageStatus.ARRIVING, ImageStatus.UNUSABLE):
         raise Unreadable(f"Its volume is {image.status}. {image.status_reason}")
     with one_volume():
-        volume = read_nifti(storage.load_file(backend.objects, image))
+        volume = repairing(backend, image, storage.load_volume)
         file = _mask_file(volume, inside := read_volume_mask(name, data, volume))
         with backend.database.read() as db:
             if (old := db.get(Mask, image.id)) and old.file == file:
@@ -52,7 +53,7 @@ def set_volume_mask(backend: Backend, image: Image, name: str, data: bytes) -> b
         storage_id = save_volume(backend.objects, volume, inside)
     with backend.database.write() as db:
         project, current = lock_project(db, image.project_id), db.get_one(Image, image.id)
-        if current.storage_id == image.storage_id and current.status is not ImageStatus.DISCARDED:
+        if current.storage_id == image.storage_id and current.status not in DELETED:
             forget_pixels(db, [(image.id, image.storage_id)])
             current.storage_id = storage_id
             db.merge(Mask(image_id=image.id, file=file))
@@ -65,10 +66,10 @@ def set_volume_mask(backend: Backend, image: Image, name: str, data: bytes) -> b
 def found_mask(backend: Backend, image: Image) -> bytes:
     """The one that is used when none is supplied."""
     with one_volume():
-        volume = read_nifti(storage.load_file(backend.objects, image))
-        if (lungs := find_lungs(volume)) is None:
+        volume = repairing(backend, image, storage.load_volume)
+        if (chest := find_chest(volume)) is None:
             raise NotFound("No lungs were found in this volume, so all of it is used.")
-        return _mask_file(volume, stretched(lungs, volume.values.shape))
+        return _mask_file(volume, stretched(chest.whole, volume.values.shape))
 
 
 def _mask_file(volume: Volume, inside: Inside) -> bytes:

@@ -17,7 +17,7 @@ from radloop.volumes.volume import Volume, check_volume_size, to_voxels
 NIFTI = "application/x-nifti-gz"
 logging.getLogger("nibabel").disabled = logging.getLogger("nibabel.global").disabled = True
 _FLIP = np.diag([-1.0, -1, 1, 1])  # between NIfTI's right-anterior and DICOM's left-posterior
-_MILLIMETRES = {1: 1000.0, 3: 0.001}  # by the header's code for metres and microns
+_MILLIMETRES = {1: 1000.0, 2: 1.0, 3: 0.001}  # by the header's code for metres, millimetres and microns
 _LONGEST_MM, _MOST_HEADER_BYTES = 3000, 2**24
 # Nothing but air reads this low, and no other scale of CT goes below zero so far.
 _SURELY_HOUNSFIELD = -200
@@ -48,7 +48,7 @@ def write_nifti(volume: Volume) -> bytes:
     header.set_data_shape(volume.values.shape[::-1])
     header.set_qform(_FLIP @ volume.affine, "scanner")
     header.set_sform(_FLIP @ volume.affine, "scanner")
-    header.set_xyzt_units("mm")
+    header.set_xyzt_units("mm" if volume.millimetres else "unknown")
     header["descrip"] = _OWN + " HU" * volume.hounsfield + " unoriented" * (not volume.oriented)
     with gzip.GzipFile(fileobj=(packed := BytesIO()), mode="wb", compresslevel=1, mtime=0) as file:
         header.write_to(file)
@@ -68,7 +68,8 @@ def _read(file: Any, header: Any) -> Volume:
     if header.get_data_dtype().kind not in "iuf" or not 0 <= header.get_data_offset() <= _MOST_HEADER_BYTES:
         raise Unreadable("The NIfTI file does not hold plain grey values.")
     affine = _FLIP @ header.get_best_affine()
-    affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1)
+    unit = int(header["xyzt_units"]) % 8
+    affine[:3] *= _MILLIMETRES.get(unit, 1)
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise Unreadable("The NIfTI header gives its voxels no size.")
     slope, intercept = header.get_slope_inter()
@@ -105,4 +106,4 @@ def _read(file: Any, header: Any) -> Volume:
     volume = Volume(values, affine, hounsfield).canonical()
     if (volume.spacing * volume.values.shape).max() > _LONGEST_MM:
         raise Unreadable("By its header the volume is over 3 metres long. Check its voxel size and units.")
-    return replace(volume, oriented=oriented)
+    return replace(volume, oriented=oriented, millimetres=unit in _MILLIMETRES)

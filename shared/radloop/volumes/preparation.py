@@ -3,6 +3,7 @@
 Padding, centring and resizing depend on the training set, so each model does those with statistics of its own.
 """
 
+import zlib
 from dataclasses import dataclass
 
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
-from radloop.volumes.lungs import Inside, find_lungs, stretched
+from radloop.volumes.lungs import Inside, find_chest, stretched
 from radloop.volumes.volume import Volume
 
 LOWEST_HU, HIGHEST_HU = -1000, 400
@@ -24,26 +25,46 @@ class Prepared:
     values: NDArray[np.uint8]
     # It is not a whole chest, so left and right mean nothing in it.
     cut_out: bool
+    # Where the lungs are in `values`, if the mask was found and not supplied.
+    lungs: Inside | None = None
+    # Stored without a checksum, and so with nothing outside the lungs.
+    outdated: bool = False
 
     def to_bytes(self) -> bytes:
         import imagecodecs
 
-        return bytes(
-            imagecodecs.zstd_encode(save({"values": self.values, "cut_out": np.array(self.cut_out)}))
-        )
+        arrays = {
+            "values": self.values,
+            "cut_out": np.array(self.cut_out),
+            "checksum": np.array(zlib.crc32(self.values.tobytes())),
+        }
+        if self.lungs is not None:
+            arrays["lungs"] = np.packbits(self.lungs)
+        return bytes(imagecodecs.zstd_encode(save(arrays)))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Prepared":
         import imagecodecs
 
         arrays = load(bytes(imagecodecs.zstd_decode(data)))
-        return cls(arrays["values"], bool(arrays["cut_out"]))
+        values, checksum, lungs = arrays["values"], arrays.get("checksum"), arrays.get("lungs")
+        if checksum is not None and checksum != zlib.crc32(values.data):
+            raise ValueError("The prepared volume does not match its checksum.")
+        if lungs is not None:
+            lungs = np.unpackbits(lungs, count=values.size).view(np.bool_).reshape(values.shape)
+        return cls(values, bool(arrays["cut_out"]), lungs, outdated=checksum is None)
+
+    def lungs_only(self) -> "Prepared":
+        """For a stored model that was fitted to the lungs alone."""
+        if self.lungs is None:
+            return self
+        box = _bounding_box(self.lungs)
+        return Prepared(self.values[box] * self.lungs[box], self.cut_out)
 
 
 def prepare(volume: Volume, mask: Inside | None = None) -> Prepared:
-    """Without lungs, whatever is above the background is kept. A slice at a time, and in 8 bits, to bound memory."""
-    lungs = find_lungs(volume)
-    mask = lungs if mask is None else mask
+    """Keeps `mask`, else the chest, else all above the background. A slice at a time and in 8 bits, to bound memory."""
+    chest = find_chest(volume)
     low, high = LOWEST_HU, HIGHEST_HU
     if not volume.hounsfield:
         low, high = min(int(volume.values.min()), 0), max(int(volume.values.max()), 255)
@@ -53,11 +74,21 @@ def prepare(volume: Volume, mask: Inside | None = None) -> Prepared:
     slices, rows, columns = np.rint(extent / max(extent.max() / _MOST_VOXELS_A_SIDE, 1)).clip(1).astype(int)
     values = np.stack([_resized(tones[plane.view(np.uint16)], rows, columns) for plane in volume.values])
     values = _resized(values.reshape(len(values), -1), slices, rows * columns).reshape(slices, rows, columns)
-    inside = values > 0 if mask is None else stretched(mask, values.shape)
+    lungs = None
+    if mask is not None:
+        inside = stretched(mask, values.shape)
+    elif chest:
+        inside, lungs = stretched(chest.whole, values.shape), stretched(chest.lungs, values.shape)
+    else:
+        inside = values > 0
     values *= inside
+    box = _bounding_box(inside)
+    return Prepared(np.ascontiguousarray(values[box]), chest is None, None if lungs is None else lungs[box])
+
+
+def _bounding_box(inside: Inside) -> tuple[slice, ...]:
     used = [np.flatnonzero(inside.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
-    box = tuple(slice(each[0], each[-1] + 1) if len(each) else slice(1) for each in used)
-    return Prepared(np.ascontiguousarray(values[box]), cut_out=lungs is None)
+    return tuple(slice(each[0], each[-1] + 1) if len(each) else slice(1) for each in used)
 
 
 def _resized(plane: NDArray[np.uint8], rows: int, columns: int) -> NDArray[np.uint8]:

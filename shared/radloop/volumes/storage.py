@@ -1,7 +1,7 @@
 """The objects of a volume: its file, a preview, its middle slice for a quick first view, and its prepared form."""
 
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from radloop.images import storage
 from radloop.objects.store import ObjectStore
@@ -12,10 +12,16 @@ from radloop.volumes.volume import Volume
 
 
 def save_volume(objects: ObjectStore, volume: Volume, mask: Inside | None = None) -> UUID:
-    storage_id = storage.save(objects, write_nifti(volume), volume.picture())
+    storage_id = uuid4()
+    objects.put(storage.file_key(storage_id), write_nifti(volume))
+    save_derived(objects, storage_id, volume, mask)
+    return storage_id
+
+
+def save_derived(objects: ObjectStore, storage_id: UUID, volume: Volume, mask: Inside | None) -> None:
+    objects.put(storage.preview_key(storage_id), volume.picture().preview_png())
     objects.put(storage.middle_key(storage_id), write_nifti(volume.middle()))
     objects.put(storage.prepared_key(storage_id), prepare(volume, mask).to_bytes())
-    return storage_id
 
 
 def volume_columns(volume: Volume) -> dict[str, Any]:

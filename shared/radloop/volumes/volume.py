@@ -27,6 +27,8 @@ class Volume:
     hounsfield: bool = True
     # False if the file did not say which way the patient lay.
     oriented: bool = True
+    # False if the file did not say in what unit its voxels are sized. Models take them for millimetres.
+    millimetres: bool = True
 
     @property
     def spacing(self) -> NDArray[np.float64]:
@@ -59,8 +61,14 @@ class Volume:
         plane = self.middle().values[0].astype(np.int32)
         low = min(int(plane.min()), 0)
         black, white = (_BLACK, _WHITE) if self.hounsfield else (low, max(int(plane.max()), 255))
-        facts = {"hounsfield": self.hounsfield, "oriented": self.oriented}
-        return Picture((plane + 2**15).astype(np.uint16), black + 2**15, white + 2**15, facts=facts)
+        facts = {"hounsfield": self.hounsfield, "oriented": self.oriented, "millimetres": self.millimetres}
+        return Picture(
+            (plane + 2**15).astype(np.uint16),
+            black + 2**15,
+            white + 2**15,
+            window=(black, white),
+            facts=facts,
+        )
 
 
 def check_volume_size(slices: int, rows: int, columns: int) -> None:

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -6,12 +7,14 @@ from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import StreamingResponse
 
 from radloop.audit.log import record
+from radloop.backend import Backend
 from radloop.boxes.schemas import BlackOut
 from radloop.images import storage
 from radloop.images.access import get_image
 from radloop.images.browse import describe_images, list_images
 from radloop.images.intake import ingest
 from radloop.images.orm import Image
+from radloop.images.repair import repairing
 from radloop.images.review import black_out, review_images
 from radloop.images.schemas import (
     ImageOut,
@@ -25,7 +28,10 @@ from radloop.imaging.decode import DICOM, PNG
 from radloop.imaging.schemas import Drawings
 from radloop.masks.service import import_masks, load_mask
 from radloop.models.scores import load_scores
+from radloop.projects.orm import Project
 from radloop.projects.service import get_project
+from radloop.queue.blinding import unblind_for_listing
+from radloop.users.orm import User
 from radloop.volumes.assembly import assemble
 from radloop.volumes.nifti import NIFTI
 from radloop_api.multipart import FILES_AND_PATIENTS, MANY_FILES, Files
@@ -45,11 +51,28 @@ def _engineer_image(user: Engineer, image_id: UUID, backend: Server) -> Image:
         return get_image(db, image_id, user)
 
 
-def _viewed_image(user: Anyone, image_id: UUID, backend: Server) -> Image:
+def _open(backend: Backend, image_id: UUID, user: User, action: str) -> Image:
     with backend.database.write() as db:
         image = get_image(db, image_id, user)
-        record(db, user, "image.view", project_id=image.project_id, subject=image.id)
+        record(db, user, action, project_id=image.project_id, subject=image.id)
     return image
+
+
+def _viewed_image(user: Anyone, image_id: UUID, backend: Server) -> Image:
+    return _open(backend, image_id, user, "image.view")
+
+
+def _unblind(backend: Backend, project: Project, images: list[ImageOut], user: User) -> None:
+    labelled = [image.id for image in images if image.findings or image.retired_findings]
+    unblind_for_listing(backend.database, project.id, labelled, user)
+
+
+def _describe(backend: Backend, project_id: int, image_id: UUID, user: User) -> ImageOut:
+    with backend.database.read() as db:
+        project = get_project(db, project_id)
+        described = describe_images(db, project, [image_id], load_scores(backend.objects, project))
+    _unblind(backend, project, described, user)
+    return described[0]
 
 
 EngineerImage = Annotated[Image, Depends(_engineer_image)]
@@ -69,34 +92,35 @@ def upload_masks(project: EngineerProject, files: Files, user: Engineer, backend
 
 
 @router.get("/projects/{project_id}/images")
-def get_images(project: EngineerProject, query: Annotated[ImageQuery, Query()], backend: Server) -> ImagePage:
+def get_images(
+    project: EngineerProject, query: Annotated[ImageQuery, Query()], user: Engineer, backend: Server
+) -> ImagePage:
+    """The queue will not give you an image whose label you have been shown."""
     with backend.database.read() as db:
-        return list_images(db, project, query, load_scores(backend.objects, project))
+        page = list_images(db, project, query, load_scores(backend.objects, project))
+    _unblind(backend, project, page.images, user)
+    return page
 
 
 @router.get("/images/{image_id}")
-def get_image_details(image: EngineerImage, backend: Server) -> ImageOut:
-    with backend.database.read() as db:
-        project = get_project(db, image.project_id)
-        return describe_images(db, project, [image.id], load_scores(backend.objects, project))[0]
+def get_image_details(image: EngineerImage, user: Engineer, backend: Server) -> ImageOut:
+    return _describe(backend, image.project_id, image.id, user)
 
 
 @router.post("/images/{image_id}/complete")
-def complete_series(image: EngineerImage, backend: Server) -> ImageOut:
+def complete_series(image: EngineerImage, user: Engineer, backend: Server) -> ImageOut:
     """Say that a CT series has all its slices, so that it need not wait to be assembled.
 
     If it is a copy of a volume in the project, the reply is that volume.
     """
     image, twin = assemble(backend, image.id)
-    with backend.database.read() as db:
-        project = get_project(db, image.project_id)
-        return describe_images(db, project, [twin or image.id], load_scores(backend.objects, project))[0]
+    return _describe(backend, image.project_id, twin or image.id, user)
 
 
 @router.post("/projects/{project_id}/images/review")
 def review(project: EngineerProject, body: Review, user: Engineer, backend: Server) -> ReviewResult:
     """Release held images or hold them; exclude images or include them again; or discard their pixels for good."""
-    return ReviewResult(changed=review_images(backend, project, body, by=user))
+    return review_images(backend, project, body, by=user)
 
 
 @router.post("/images/{image_id}/black-out", status_code=204)
@@ -108,33 +132,50 @@ def black_out_boxes(image: EngineerImage, body: BlackOut, user: Engineer, backen
 @router.get("/images/{image_id}/rendered", **binary(PNG))
 def get_rendered(image: ViewedImage, backend: Server) -> Response:
     """An 8-bit PNG at full size, as the image is first shown. Of a volume, the middle slice."""
-    return Response(storage.load_picture(backend.objects, image).rendered_png(), media_type=PNG)
+    return Response(repairing(backend, image, storage.load_picture).rendered_png(), media_type=PNG)
 
 
 @router.get("/images/{image_id}/pixels", **binary("application/octet-stream"))
-def get_pixels(image: ViewedImage, backend: Server) -> Response:
+def get_pixels(
+    user: Anyone,
+    image_id: UUID,
+    backend: Server,
+    prefetch: Annotated[bool, Query(description="It is not shown yet. Post to `/view` when it is.")] = False,
+) -> Response:
     """Raw little-endian samples at full depth, larger being brighter.
 
-    The header `Radloop-Layout` is JSON: `width`, `height`, `channels`, `bytes` for each sample, and
-    the levels `black` and `white` of the first view. Of a volume it is the middle slice, plus 32,768.
+    The header `Radloop-Layout` is JSON: `width`, `height`, `channels`, `bytes` for each sample, the levels
+    `black` and `white` of the first view, and `window`, which is those two in the file's own values.
+    Of a volume it is the middle slice, plus 32,768.
     """
-    samples, layout = storage.load_picture(backend.objects, image).samples()
+    image = _open(backend, image_id, user, "image.prefetch" if prefetch else "image.view")
+    samples, layout = repairing(backend, image, storage.load_picture).samples()
     return Response(
         samples, media_type="application/octet-stream", headers={"Radloop-Layout": json.dumps(layout)}
     )
 
 
+@router.post("/images/{image_id}/view", status_code=204)
+def note_view(_: ViewedImage) -> None:
+    """Tell the audit log that a prefetched image is now on the screen."""
+
+
 @router.get("/images/{image_id}/preview", **binary(PNG))
-def get_preview(image: ViewedImage, backend: Server, remove_drawings: Drawings = Drawings.OFF) -> Response:
+def get_preview(
+    user: Anyone, image_id: UUID, backend: Server, remove_drawings: Drawings = Drawings.OFF
+) -> Response:
     """The first view at 512 pixels or less, as models are given it under that setting."""
-    return Response(storage.load_preview(backend.objects, image, remove_drawings), media_type=PNG)
+    image = _open(backend, image_id, user, "image.thumbnail")
+    return Response(
+        repairing(backend, image, partial(storage.load_preview, remove=remove_drawings)), media_type=PNG
+    )
 
 
 @router.get("/images/{image_id}/file", **binary(DICOM, PNG, NIFTI))
 def get_file(image: ViewedImage, backend: Server) -> Response:
     """The stored, de-identified file. That of a volume is gzipped NIfTI."""
     headers = {"Content-Disposition": f'attachment; filename="{storage.file_name(image)}"'}
-    pieces = backend.objects.stream(storage.file_key(storage.stored(image)))
+    pieces = repairing(backend, image, storage.stream_file)
     return StreamingResponse(pieces, media_type=image.media_type, headers=headers)
 
 

@@ -16,6 +16,7 @@ from radloop.labels.schemas import Doubt, ReadIn, ReadOut, TableResult
 from radloop.labels.table import read_table
 from radloop.projects.lock import lock_project
 from radloop.projects.service import get_project
+from radloop.queue.blinding import unblind_for_listing
 from radloop_api.multipart import ONE_FILE, File
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 
@@ -33,10 +34,12 @@ def put_read(user: Anyone, task_id: UUID, body: ReadIn, backend: Server) -> Read
 
 
 @router.get("/projects/{project_id}/doubts")
-def get_doubts(project: EngineerProject, backend: Server) -> list[Doubt]:
-    """Training labels that are likely to be wrong, worst first."""
+def get_doubts(project: EngineerProject, user: Engineer, backend: Server) -> list[Doubt]:
+    """Training labels that are likely to be wrong, worst first. The queue will not give you these images."""
     with backend.database.read() as db:
-        return list_doubts(db, get_project(db, project.id))
+        doubts = list_doubts(db, get_project(db, project.id))
+    unblind_for_listing(backend.database, project.id, [doubt.image_id for doubt in doubts], user)
+    return doubts
 
 
 @router.post("/projects/{project_id}/doubts/send", status_code=204)

@@ -9,15 +9,21 @@ from radloop.flags import service as flags
 from radloop.flags.schemas import FlagChange, FlagOut
 from radloop.images.access import get_lead_image
 from radloop.images.orm import Image
-from radloop.images.schemas import SourceOut
-from radloop.images.sources import reidentify
+from radloop.images.schemas import IdentifiedSource, RightPatient
 from radloop.labels import adjudication
-from radloop.labels.schemas import Case, Disputes, ReadIn, ReadOut
+from radloop.labels.schemas import AdjudicationIn, Case, Disputes, ReadOut, Settled
+from radloop.patients.ownership import reidentify, settle_patient
 from radloop.projects import findings, service
 from radloop.projects.lock import lock_project
 from radloop.projects.orm import Finding, Project
-from radloop.projects.schemas import FindingChange, FindingOut, NewFinding, ProjectOut, ReadingRules
-from radloop.queue.leases import unblind
+from radloop.projects.schemas import (
+    FindingChange,
+    FindingOut,
+    NewFinding,
+    ProjectOut,
+    ReadingRulesChange,
+)
+from radloop.queue.blinding import unblind, unblind_for_listing
 from radloop.team.report import team_report
 from radloop.team.schemas import TeamReport
 from radloop_api.permissions import Anyone, LeadProject, Number, Server
@@ -35,7 +41,9 @@ LeadImage = Annotated[Image, Depends(_lead_image)]
 
 
 @router.patch("/projects/{project_id}/reading", response_model=ProjectOut)
-def change_reading_rules(project: LeadProject, body: ReadingRules, user: Anyone, backend: Server) -> Project:
+def change_reading_rules(
+    project: LeadProject, body: ReadingRulesChange, user: Anyone, backend: Server
+) -> Project:
     """Fields that are left out keep their value. Reads per image apply to what is already read, too."""
     with backend.database.write() as db:
         project = lock_project(db, project.id)
@@ -71,6 +79,13 @@ def list_disputes(project: LeadProject, backend: Server, limit: Limit = 100) -> 
         return adjudication.list_disputes(db, project, limit)
 
 
+@router.get("/projects/{project_id}/adjudications")
+def list_adjudications(project: LeadProject, backend: Server, limit: Limit = 100) -> list[Settled]:
+    """The cases that are settled, newest first."""
+    with backend.database.read() as db:
+        return adjudication.list_settled(db, project, limit)
+
+
 @router.post("/images/{image_id}/case")
 def open_case(image: LeadImage, user: Anyone, backend: Server) -> Case:
     """Everyone's answers for an image. From then on the queue will not give it to you."""
@@ -79,24 +94,50 @@ def open_case(image: LeadImage, user: Anyone, backend: Server) -> Case:
 
 
 @router.put("/images/{image_id}/adjudication")
-def adjudicate(image: LeadImage, body: ReadIn, user: Anyone, backend: Server) -> ReadOut:
+def adjudicate(image: LeadImage, body: AdjudicationIn, user: Anyone, backend: Server) -> ReadOut:
     """This becomes the label. The readers' answers stay on record."""
     with backend.database.write() as db:
         return adjudication.adjudicate(db, image.project_id, image.id, body, by=user)
 
 
+@router.delete("/images/{image_id}/adjudication", status_code=204)
+def reopen_case(
+    image: LeadImage,
+    user: Anyone,
+    backend: Server,
+    based_on: Annotated[int | None, Query(ge=0, description="As for adjudicating.")] = None,
+) -> None:
+    """The label goes back to what the readers say. The adjudication stays on record."""
+    with backend.database.write() as db:
+        adjudication.reopen(db, image.project_id, image.id, based_on, by=user)
+
+
+@router.put("/images/{image_id}/patient", status_code=204)
+def set_right_patient(image: LeadImage, body: RightPatient, user: Anyone, backend: Server) -> None:
+    """Say which of the ids that an image came with is its patient's. Needs `can_reidentify`, and is audited."""
+    with backend.database.write() as db:
+        settle_patient(db, backend.keys, image, body, by=user)
+
+
 @router.get("/images/{image_id}/source", response_model_exclude_none=True)
-def get_source(image: LeadImage, user: Anyone, backend: Server) -> list[SourceOut]:
+def get_source(image: LeadImage, user: Anyone, backend: Server) -> list[IdentifiedSource]:
     """The names and ids that the image arrived with. Needs `can_reidentify`, and is audited."""
     with backend.database.write() as db:
-        unblind(db, lock_project(db, image.project_id), image, user)  # a file name can give the label away
+        unblind(
+            db, lock_project(db, image.project_id), [image.id], user
+        )  # a file name can give the label away
         return reidentify(db, backend.keys, image, by=user)
 
 
 @router.get("/projects/{project_id}/flags")
 def list_flags(project: LeadProject, user: Anyone, backend: Server, limit: Limit = 200) -> list[FlagOut]:
+    """The queue will not give you an image whose flag's comment you have been shown."""
     with backend.database.read() as db:
-        return flags.list_flags(db, project, user, limit)
+        listed = flags.list_flags(db, project, user, limit)
+    unblind_for_listing(
+        backend.database, project.id, [flag.image_id for flag in listed if flag.comment], user
+    )
+    return listed
 
 
 @router.patch("/projects/{project_id}/flags/{flag_id}", status_code=204)

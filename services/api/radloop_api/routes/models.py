@@ -65,8 +65,8 @@ def compare_models(
 
 @router.put("/serving", status_code=204)
 def pin_model(project: EngineerProject, body: Pin, user: Engineer, backend: Server) -> None:
-    """Promote a version or roll back to it, and keep it in service. One that is clearly worse is refused."""
-    service.pin_version(backend, project, body.version, by=user)
+    """Promote a version or roll back to it, and keep it in service. One clearly worse than the best is refused."""
+    service.pin_version(backend, project, body, by=user)
 
 
 @router.post("/reports", status_code=201)
@@ -86,7 +86,7 @@ def get_metrics(project: EngineerProject, backend: Server) -> Metrics | None:
     """The model in service on the validation split, as of the last cycle."""
     with backend.database.read() as db:
         stored = get_project(db, project.id).metrics
-    return registry.named_metrics(project, stored) if stored else None
+    return registry.named_metrics(project.names_by_key, stored) if stored else None
 
 
 @router.get("/curve")

@@ -9,9 +9,10 @@ from radloop.projects.schemas import (
     Membership,
     NewProject,
     ProjectOut,
-    ProjectSettings,
     ProjectStatus,
+    SettingsChange,
 )
+from radloop.projects.setting_checks import check_encoder
 from radloop.projects.status import project_status
 from radloop.schema import Name
 from radloop.users.accounts import get_user
@@ -46,9 +47,10 @@ def list_findings(project: MemberProject) -> list[Finding]:
 
 @router.patch("/{project_id}/settings", response_model=ProjectOut)
 def change_settings(
-    project: EngineerProject, body: ProjectSettings, user: Engineer, backend: Server
+    project: EngineerProject, body: SettingsChange, user: Engineer, backend: Server
 ) -> Project:
-    """Fields that are left out keep their value."""
+    """Fields that are left out keep their value. A worker first tries a new encoder, which may have to download."""
+    check_encoder(backend, project, body)
     with backend.database.write() as db:
         project = lock_project(db, project.id)
         service.change_settings(db, project, body, by=user)

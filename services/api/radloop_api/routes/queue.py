@@ -5,9 +5,9 @@ from fastapi import APIRouter, Query, Response
 
 from radloop.flags.schemas import FlagIn
 from radloop.flags.service import raise_flag
-from radloop.queue import leases
+from radloop.queue import leases, skips
 from radloop.queue.desk import desk, task_detail
-from radloop.queue.schemas import Desk, Skip, TaskDetail, TaskOut
+from radloop.queue.schemas import Desk, SkipIn, TaskDetail, TaskOut
 from radloop_api.permissions import Anyone, MemberProject, Number, Server
 
 router = APIRouter(tags=["queue"])
@@ -33,10 +33,17 @@ def next_task(
 
 
 @router.post("/tasks/{task_id}/skip", status_code=204)
-def skip_task(user: Anyone, task_id: UUID, body: Skip, backend: Server) -> None:
+def skip_task(user: Anyone, task_id: UUID, body: SkipIn, backend: Server) -> None:
     """Takes the image out of the queue and of training. A visible identifier also hides it from readers."""
     with backend.database.write() as db:
-        leases.skip_task(db, task_id, body.reason, by=user)
+        skips.skip_task(db, task_id, body, by=user)
+
+
+@router.delete("/tasks/{task_id}/skip", status_code=204)
+def undo_skip(user: Anyone, task_id: UUID, backend: Server) -> None:
+    """The task is yours again. 409 if someone else has reported or reviewed the image too."""
+    with backend.database.write() as db:
+        skips.undo_skips(db, task_id, seconds=backend.settings.lease_seconds, by=user)
 
 
 @router.get("/projects/{project_id}/queue")

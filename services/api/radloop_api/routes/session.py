@@ -18,8 +18,9 @@ def sign_in(body: PasswordSignIn, response: Response, address: Address, backend:
 
 
 @router.post("/session/link", response_model=UserOut)
-def sign_in_by_link(body: LinkSignIn, response: Response, backend: Server) -> User:
-    user, secret = signin.sign_in_with_link(backend, body.token)
+def sign_in_by_link(body: LinkSignIn, request: Request, response: Response, backend: Server) -> User:
+    """409 if another user is signed in on this browser, unless `switch` is set."""
+    user, secret = signin.sign_in_with_link(backend, body, request.cookies.get(SESSION_COOKIE, ""))
     set_session_cookie(response, backend, secret)
     return user
 

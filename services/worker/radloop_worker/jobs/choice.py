@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from radloop.errors import Conflict
+from radloop.errors import Conflict, Damaged
 from radloop.jobs.attempt import Attempt
 from radloop.projects.orm import Project
 from radloop_worker.jobs.datasets import projection_sample
-from radloop_worker.jobs.encoding import StoredEncoder, make_encoder, open_encoder
+from radloop_worker.jobs.encoding import StoredEncoder, make_encoder, open_encoder, sees_only_lungs
 from radloop_worker.jobs.films import load_previews
 from radloop_worker.learning.backbone import default_pixels
 from radloop_worker.learning.device import choose_device
@@ -19,8 +19,8 @@ def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
     backend, settings, old = attempt.backend, project.settings, project.encoder
     with backend.database.read() as db:
         sample = projection_sample(db, project, SAMPLE)
-    if old and not _outgrown(old, len(sample)):
-        with suppress(Conflict):  # its pretrained weights have changed
+    if old and not _outgrown(old, len(sample)) and not sees_only_lungs(old):
+        with suppress(Conflict, Damaged):  # its pretrained weights have changed, or its own file is lost
             return open_encoder(backend, old)
     if not sample:
         return None

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sqlalchemy import JSON, Text, cast, exists, func, null, select, type_coerce
 from sqlalchemy.orm import Session
 
+from radloop.embeddings.integrity import CHECKSUM
 from radloop.embeddings.orm import Embedding
 from radloop.embeddings.shards import Places
 from radloop.images.orm import Image, in_play
@@ -20,7 +21,7 @@ from radloop.labels.schemas import CODES, Source
 from radloop.patients.orm import Patient
 from radloop.patients.schemas import Split
 from radloop.projects.orm import Project
-from radloop.queue.orm import Lease, Task
+from radloop.queue.orm import Skip, Task
 from radloop.queue.schemas import TaskState
 from radloop.synthetic.orm import Generator, Provenance
 from radloop.synthetic.schemas import GeneratorState
@@ -33,6 +34,7 @@ _EMBEDDED = np.dtype(
         ("hint", "f4"),
         ("shard", "V16"),
         ("row", "i4"),
+        ("checksum", "i8"),
         ("pool", "?"),
         ("draw", "f8"),
     ]
@@ -124,7 +126,7 @@ def synthetic_images(db: Session, project: Project, most: int) -> SyntheticImage
     allowed = query if project.settings.train_on_unread_synthetic else query.where(is_read)
     rows = db.execute(allowed.limit(most)).all()
     # Rejections count too: each took a reader's time, unless it was on a contact sheet.
-    answered = exists().where(Lease.image_id == Image.id, Lease.skipped.is_not(None)) | is_read
+    answered = exists().where(Skip.image_id == Image.id) | is_read
     earlier = exists().where(Provenance.image_id == Image.id, Generator.id == Provenance.generator_id)
     spent = (
         select(func.count())
@@ -152,28 +154,24 @@ def _as_arrays(project: Project, rows: Sequence[Any]) -> LabelledImages:
     )
 
 
-def embedded_images(
-    db: Session, project: Project, space: str, first_of_pool: int | None = None
-) -> EmbeddedImages:
+def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages:
     in_pool = (Patient.split == Split.TRAIN) & Label.image_id.is_(None) & ~Image.synthetic
     # Ids come as text, and the order is made here: the database would visit the rows at random, many times slower.
     columns = (cast(Image.id, Text), Image.patient_id, Image.hint, cast(Embedding.shard, Text), Embedding.row)
     query = (
-        select(*columns, in_pool, Image.draw)
+        select(*columns, CHECKSUM, in_pool, Image.draw)
         .select_from(Image)
         .join(Patient)
         .join(Embedding)
         .outerjoin(Label)
     )
     query = query.where(in_play(project), Embedding.space == space, Patient.split != Split.TEST)
-    if first_of_pool:
-        query = query.where(in_pool).order_by(Image.draw).limit(first_of_pool)
-    else:
-        query = query.where(Patient.project_id == project.id)  # in which order images mostly lie on the disk
+    query = query.where(Patient.project_id == project.id)  # in which order images mostly lie on the disk
     shard_id, parts = cache(lambda text: UUID(text).bytes), [np.zeros(0, _EMBEDDED)]
     for rows in db.connection().execute(query.execution_options(yield_per=20_000)).partitions():
         plain = [
-            (bytes.fromhex(a.replace("-", "")), b, c, shard_id(d), e, f, g) for a, b, c, d, e, f, g in rows
+            (bytes.fromhex(image.replace("-", "")), patient, hint, shard_id(shard), *rest)
+            for image, patient, hint, shard, *rest in rows
         ]
         parts.append(np.array(plain, _EMBEDDED))
     table = np.concatenate(parts)
@@ -182,7 +180,7 @@ def embedded_images(
         table["id"].copy(),
         table["patient"].copy(),
         table["hint"].copy(),
-        table[["shard", "row"]],
+        table[["shard", "row", "checksum"]],
         np.flatnonzero(table["pool"]),
     )
 

@@ -1,20 +1,24 @@
 """Embedding a project's images, once each."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from uuid import UUID
 
 import numpy as np
 from sqlalchemy import Select, exists, func, select
 
 from radloop.database.engine import chunks, insert_new
+from radloop.embeddings.integrity import CHECKSUM, forget_damaged_shards
 from radloop.embeddings.orm import Embedding, StaleShard
-from radloop.embeddings.shards import PLACE, SHARD_ROWS, load_vectors, save_shard
+from radloop.embeddings.shards import PLACE, SHARD_ROWS, Places, checksum_of, load_vectors, save_shard
+from radloop.errors import Damaged
 from radloop.images.orm import Image, in_play
+from radloop.imaging.schemas import Drawings
 from radloop.jobs.attempt import Attempt
 from radloop.projects.orm import Project
 from radloop_worker.jobs.encoding import StoredEncoder
-from radloop_worker.jobs.films import load_previews
+from radloop_worker.jobs.films import SetAside, readable_previews
 from radloop_worker.learning.arrays import Vectors
 
 _IMAGES_PER_REPORT, _VOLUMES_PER_REPORT = 32, 4
@@ -50,44 +54,68 @@ class Embedder:
         while len(places := self._places(image_ids)) < len(image_ids):
             missing = [image_id for image_id in image_ids if image_id not in places]
             total = self.embedded + len(missing)
+            left_out = 0
             for chunk in chunks(missing, SHARD_ROWS):
                 with self.backend.database.read() as db:
                     images = db.execute(select(Image.id, Image.storage_id).where(Image.id.in_(chunk))).all()
-                self._embed_shard(images, total, deadline=float("inf"))
-        ordered = np.array([places[image_id] for image_id in image_ids], PLACE)
-        return load_vectors(self.backend.objects, self.encoder.space, ordered, self.encoder.width)
+                left_out += self._embed_shard(images, total, deadline=float("inf"))
+            if left_out:
+                raise SetAside
+        return self.load(np.array([places[image_id] for image_id in image_ids], PLACE))
+
+    def load(self, places: Places) -> Vectors:
+        with self.reading_shards():
+            return load_vectors(self.backend.objects, self.encoder.space, places, self.encoder.width)
+
+    @contextmanager
+    def reading_shards(self) -> Iterator[None]:
+        try:
+            yield
+        except Damaged as error:
+            forget_damaged_shards(self.backend, self.project.id, self.encoder.space)
+            raise SetAside from error
 
     def _missing(self) -> Select[UUID, UUID]:
         done = exists().where(Embedding.image_id == Image.id, Embedding.space == self.encoder.space)
         return select(Image.id, Image.storage_id).where(in_play(self.project), ~done)
 
-    def _places(self, image_ids: Sequence[UUID]) -> dict[UUID, tuple[bytes, int]]:
-        query = select(Embedding.image_id, Embedding.shard, Embedding.row).where(
+    def _places(self, image_ids: Sequence[UUID]) -> dict[UUID, tuple[bytes, int, int]]:
+        query = select(Embedding.image_id, Embedding.shard, Embedding.row, CHECKSUM).where(
             Embedding.space == self.encoder.space
         )
         with self.backend.database.read() as db:
             return {
-                image_id: (shard.bytes, row)
+                image_id: (shard.bytes, row, checksum)
                 for chunk in chunks(image_ids, 2000)
-                for image_id, shard, row in db.execute(query.where(Embedding.image_id.in_(chunk)))
+                for image_id, shard, row, checksum in db.execute(query.where(Embedding.image_id.in_(chunk)))
             }
 
-    def _embed_shard(self, images: Sequence[tuple[UUID, UUID]], total: int, deadline: float) -> None:
+    def _embed_shard(self, images: Sequence[tuple[UUID, UUID]], total: int, deadline: float) -> int:
+        """Returns how many were left out, as they have no pixels to give."""
         with self.backend.database.read() as db:
             remove = db.get_one(Project, self.project.id).settings.remove_drawings
-        parts = []
+        parts, left_out = [], 0
+        embedded: list[tuple[UUID, UUID]] = []
         for chunk in chunks(images, _VOLUMES_PER_REPORT if self.project.is_ct else _IMAGES_PER_REPORT):
             done = min(self.embedded / max(total, 1), 1)
             self.attempt.report(
                 max(_SHARE_OF_PROGRESS * done, self.attempt.progress),
                 f"Embedding images: {self.embedded:,} of {total:,}",
             )
-            parts.append(self.encoder.embed(load_previews(self.attempt, [each for each, _ in chunk], remove)))
-            self.embedded += len(chunk)
+            previews = readable_previews(self.attempt, [each for each, _ in chunk], remove)
+            left_out += previews.count(None)
+            if readable := [each for each in previews if each]:
+                parts.append(self.encoder.embed(readable))
+                embedded += [image for image, preview in zip(chunk, previews, strict=True) if preview]
+                self.embedded += len(readable)
             if time.monotonic() > deadline:
                 break
-        vectors, self._waiting = np.concatenate(parts), None
-        images = images[: len(vectors)]
+        self._waiting = None
+        if embedded:
+            self._save(embedded, np.concatenate(parts), remove)
+        return left_out
+
+    def _save(self, images: Sequence[tuple[UUID, UUID]], vectors: Vectors, remove: Drawings) -> None:
         shard = save_shard(self.backend.objects, self.encoder.space, vectors)
         with self.attempt.write() as (db, project):
             # An image that was edited meanwhile has new objects, and is embedded again later.
@@ -98,7 +126,13 @@ class Embedder:
                 )
             )
             rows = [
-                {"image_id": image_id, "space": self.encoder.space, "shard": shard, "row": row}
+                {
+                    "image_id": image_id,
+                    "space": self.encoder.space,
+                    "shard": shard,
+                    "row": row,
+                    "checksum": checksum_of(vectors[row]),
+                }
                 for row, (image_id, storage_id) in enumerate(images)
                 if storage_id in current
             ]

@@ -57,6 +57,8 @@ class StoredEncoder:
     def embed(self, inputs: Sequence[bytes], *, urgent: bool = False) -> Vectors:
         """Of previews, or of prepared volumes. An ensemble's vector is its networks' logits."""
         encoder, field = self.encoder, self.description.get("field")
+        if sees_only_lungs(self.description):
+            inputs = [Prepared.from_bytes(each).lungs_only().to_bytes() for each in inputs]
         if isinstance(encoder, Encoder):
             parts = (_cells(encoder.backbone, field, some, urgent) for some in chunks(inputs, 64))
             return np.concatenate([encoder.projection.project(each) for each in parts])
@@ -66,6 +68,11 @@ class StoredEncoder:
             with turns.take(urgent=urgent):
                 rows.append(encoder.logits(voxels))
         return np.stack(rows)
+
+
+def sees_only_lungs(description: dict[str, Any]) -> bool:
+    """A stored CT encoder that names no region was fitted to the lungs alone, and must go on getting just those."""
+    return ("field" in description or "layout" in description) and "region" not in description
 
 
 def pretrained(backend: Backend, name: str, pixels: int) -> tuple[Backbone, str]:
@@ -110,7 +117,7 @@ def make_encoder(
     description |= {"preprocessing": _PREPROCESSING, "projection_images": len(sample)}
     if field:
         framing = f"`radloop_worker.learning.volumes.framing.slabs(values, {field})`: up to {SLABS} squares."
-        description |= {"field": field, "preprocessing": f"{_PREPARED} {framing}"}
+        description |= {"field": field, "region": "chest", "preprocessing": f"{_PREPARED} {framing}"}
     description["sha256"] = registry.save_file(backend.objects, save(arrays))
     return StoredEncoder(description, Encoder(backbone, projection), frozenset(tuned_on))
 
@@ -125,6 +132,7 @@ def store_ensemble(backend: Backend, ensemble: Ensemble, preset: str) -> StoredE
         "pixels": layout.sides[0],
         "fine_tuned": True,
         "layout": asdict(layout),
+        "region": "chest",
         "preprocessing": f"{_PREPARED} {framing}",
         "sha256": registry.save_file(backend.objects, save(weights)),
     }

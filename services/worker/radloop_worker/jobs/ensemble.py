@@ -1,6 +1,6 @@
 """The `finetune` cycle of a CT project: train the 3D ensemble, and hand it to the next `rank` cycle."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from uuid import UUID
 
 import numpy as np
@@ -119,7 +119,7 @@ def _offer(snapshot: Snapshot, training: EnsembleTraining, trained_on: LabelledI
         }
         result = {
             "fine_tuning": summary | {"adopted": comparison.is_ahead},
-            "comparison": asdict(comparison),
+            "comparison": snapshot.describe(comparison),
             "serving_version": project.serving_version,
         }
         attempt.succeed(db, CycleResult.model_validate(result).model_dump(mode="json"))

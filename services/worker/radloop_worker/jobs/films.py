@@ -3,13 +3,16 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from uuid import UUID
 
 import numpy as np
 from sqlalchemy import select
 
 from radloop.database.engine import chunks
+from radloop.errors import Conflict, NotFound
 from radloop.images.orm import Image
+from radloop.images.repair import repairing
 from radloop.images.storage import load_model_input
 from radloop.imaging.picture import decode_png
 from radloop.imaging.schemas import Drawings
@@ -21,7 +24,12 @@ from radloop_worker.learning.backbone import square
 from radloop_worker.learning.generators.pixels import Squares
 
 
-def load_previews(attempt: Attempt, image_ids: Sequence[UUID], remove: Drawings) -> list[bytes]:
+class SetAside(Exception):
+    """Data that the job relied on was damaged, and is now out of play. The job starts again without it."""
+
+
+def readable_previews(attempt: Attempt, image_ids: Sequence[UUID], remove: Drawings) -> list[bytes | None]:
+    """A lost one is rebuilt. None where that cannot be done, or the image has just been discarded."""
     backend = attempt.backend
     with backend.database.read() as db:
         images = {
@@ -29,10 +37,22 @@ def load_previews(attempt: Attempt, image_ids: Sequence[UUID], remove: Drawings)
             for chunk in chunks(image_ids)
             for image in db.scalars(select(Image).where(Image.id.in_(chunk)))
         }
+
+    def load(image_id: UUID) -> bytes | None:
+        try:
+            return repairing(backend, images[image_id], partial(load_model_input, remove=remove))
+        except (NotFound, Conflict):
+            return None
+
     with ThreadPoolExecutor(4) as fetchers:
-        return list(
-            fetchers.map(lambda each: load_model_input(backend.objects, images[each], remove), image_ids)
-        )
+        return list(fetchers.map(load, image_ids))
+
+
+def load_previews(attempt: Attempt, image_ids: Sequence[UUID], remove: Drawings) -> list[bytes]:
+    previews = [each for each in readable_previews(attempt, image_ids, remove) if each is not None]
+    if len(previews) < len(image_ids):
+        raise SetAside
+    return previews
 
 
 def load_film(attempt: Attempt, project: Project, image_id: UUID) -> Grey:

@@ -1,7 +1,7 @@
 """The `finetune` cycle: train a whole backbone, and offer it to the fast loop if validation says that it is better."""
 
 import copy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from uuid import UUID
 
 from radloop.cycles.schemas import CycleResult
@@ -94,7 +94,7 @@ def _offer(attempt: Attempt, name: str, preset: str, tuning: FineTuning, tuned_o
         }
         result = {
             "fine_tuning": summary,
-            "comparison": asdict(comparison),
+            "comparison": snapshot.describe(comparison),
             "serving_version": project.serving_version,
         }
         attempt.succeed(db, CycleResult.model_validate(result).model_dump(mode="json"))

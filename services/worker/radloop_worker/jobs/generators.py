@@ -11,12 +11,13 @@ from sqlalchemy import insert, select, update
 
 from radloop.cycles.schemas import Recipe
 from radloop.database.engine import chunks, is_outage
-from radloop.errors import Conflict
+from radloop.errors import Conflict, Damaged
 from radloop.images import storage
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus
 from radloop.imaging.picture import encode_png
 from radloop.jobs.attempt import Attempt
+from radloop.objects.reading import read_object
 from radloop.objects.store import ObjectStore
 from radloop.patients.splits import fix_labelled_splits
 from radloop.synthetic.orm import Generator, TrainedOn
@@ -65,7 +66,14 @@ class Generators:
         fits = generator.preset == self.preset if job.params["preset"] else not generator.preset.is_rough
         outgrown = images >= RETRAIN_GROWTH * generator.training_images
         due = job.params["retrain"] or outgrown or generator.conditions != self.conditions
-        return generator if fits and not due else None
+        return generator if fits and not due and self._is_whole(generator) else None
+
+    def _is_whole(self, generator: Generator) -> bool:
+        try:
+            load_weights(self.backend.objects, generator)
+        except Damaged:
+            return False
+        return True
 
     def versions(self, image_ids: Sequence[UUID]) -> dict[UUID, UUID]:
         """The storage id of each that may still be shown. Take it before loading them, and give it to `save`."""
@@ -156,4 +164,4 @@ class Generators:
 
 
 def load_weights(objects: ObjectStore, generator: Generator) -> State:
-    return load(objects.get(storage.file_key(generator.storage_id)))
+    return read_object(objects, storage.file_key(generator.storage_id), load)

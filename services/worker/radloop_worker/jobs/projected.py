@@ -158,7 +158,7 @@ def _growth(made: Round, generators: list[Generator], targets: list[Labels]) -> 
                     vectors, np.tile(target, (len(vectors), 1)), patients, patients > 0, examples.multiclass
                 )
                 examples = with_extra(examples, extra)
-        head = fit_head(examples, workspace.background, made.project.seed).head
+        head = fit_head(examples, workspace.population, made.project.seed).head
         findings = workspace.snapshot.metrics(workspace.score(head), head.thresholds)["findings"]
         scores = {
             key: each | {name: each[rate] and each[rate]["value"] for name, rate in _RATES.items()}

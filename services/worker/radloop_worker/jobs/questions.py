@@ -1,21 +1,26 @@
 """Short jobs that a request waits for: predict, compare two versions, report on the test split, export."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load
 
+from radloop.errors import Invalid
 from radloop.jobs.attempt import Attempt
 from radloop.models.orm import ModelVersion
-from radloop.models.registry import get_version
+from radloop.models.registry import get_version, list_versions
+from radloop.models.service import serving_version
 from radloop.patients.schemas import Split
 from radloop.projects.orm import Project
-from radloop_worker.jobs.encoding import open_encoder
+from radloop_worker.jobs.encoding import open_encoder, pretrained
 from radloop_worker.jobs.model_files import load_head
-from radloop_worker.jobs.workspace import Snapshot, Workspace
+from radloop_worker.jobs.promotion import Standings
+from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import Floats
+from radloop_worker.learning.backbone import default_pixels
+from radloop_worker.learning.device import choose_device
+from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.onnx_export import to_onnx
 
 
@@ -25,11 +30,18 @@ def run_prediction(attempt: Attempt) -> None:
     vectors = open_encoder(backend, model.encoder).embed(
         [png.tobytes() for png in previews.values()], urgent=True
     )
-    scores = load_head(backend.objects, model.sha256).predict(vectors)
+    head = load_head(backend.objects, model.sha256)
+    scores = head.predict(vectors)
     named = [dict(zip(model.findings, row, strict=True)) for row in scores.probabilities.tolist()]
     _answer(
         attempt,
-        {name: {"probabilities": named[at]} | scores.uncertainty_of(at) for at, name in enumerate(previews)},
+        {
+            "thresholds": dict(zip(model.findings, head.thresholds.tolist(), strict=True)),
+            "scores": {
+                name: {"probabilities": named[at]} | scores.uncertainty_of(at)
+                for at, name in enumerate(previews)
+            },
+        },
     )
 
 
@@ -37,10 +49,39 @@ def run_comparison(attempt: Attempt) -> None:
     (project, model), (_, other) = _subject(attempt), _subject(attempt, "against")
     snapshot = Snapshot(attempt, project)
     ours, theirs = _scores(snapshot, model), _scores(snapshot, other)
-    comparison = asdict(snapshot.judge.compare(ours[0], theirs[0]))
+    comparison = snapshot.describe(snapshot.judge.compare(ours[0], theirs[0]), other.version)
     _answer(
         attempt, comparison | {"metrics": snapshot.metrics(*ours), "other_metrics": snapshot.metrics(*theirs)}
     )
+
+
+def run_promotion(attempt: Attempt) -> None:
+    """Whether a version that a person has chosen may serve, and its figures today."""
+    project, model = _subject(attempt)
+    snapshot = Snapshot(attempt, project)
+    with attempt.backend.database.read() as db:
+        versions = list_versions(db, project.id)
+    standings = Standings(snapshot, versions)
+    standings.admit(versions[serving_version(project) - 1])  # it may be an ensemble
+    probabilities, thresholds = _scores(snapshot, model)
+    _answer(
+        attempt,
+        {
+            "comparison": standings.compare(probabilities),
+            "metrics": snapshot.metrics(probabilities, thresholds),
+        },
+    )
+
+
+def run_encoder_check(attempt: Attempt) -> None:
+    backend, name = attempt.backend, attempt.job.params["encoder"]
+    pixels = attempt.job.params["pixels"] or default_pixels(choose_device(backend.settings.device))
+    problem = None
+    try:
+        pretrained(backend, name, pixels)
+    except (LearningError, Invalid) as error:
+        problem = str(error)
+    _answer(attempt, {"problem": problem})
 
 
 def run_final_report(attempt: Attempt) -> None:
@@ -59,7 +100,7 @@ def run_final_report(attempt: Attempt) -> None:
 
 def run_onnx_export(attempt: Attempt) -> None:
     backend, (project, model) = attempt.backend, _subject(attempt)
-    names = {finding.key: finding.name for finding in project.all_findings}
+    names = project.names_by_key
     head = load_head(backend.objects, model.sha256)
     about = {
         "findings": [names[key] for key in model.findings],
@@ -83,7 +124,7 @@ def _subject(attempt: Attempt, parameter: str = "version") -> tuple[Project, Mod
 
 
 def _scores(snapshot: Snapshot, model: ModelVersion) -> tuple[Floats, Floats]:
-    return Workspace(snapshot, open_encoder(snapshot.attempt.backend, model.encoder)).score_version(model)
+    return snapshot.workspace_of(model).score_version(model)
 
 
 def _answer(attempt: Attempt, result: dict[str, Any]) -> None:

@@ -1,7 +1,5 @@
 """The `rank` cycle: embed, refit the head, evaluate, rank the pool and fill the queue."""
 
-from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 from uuid import UUID
 
@@ -9,12 +7,11 @@ from sqlalchemy.orm import Session
 
 from radloop.cycles.schemas import CycleResult
 from radloop.database.engine import after_commit
-from radloop.errors import Conflict
 from radloop.jobs.attempt import Attempt
 from radloop.labels.doubts import send_doubts
 from radloop.models.orm import ModelVersion
 from radloop.models.registry import list_versions
-from radloop.models.schemas import Outcome
+from radloop.models.schemas import Trend
 from radloop.objects.holds import delete_unused
 from radloop.patients.splits import fix_labelled_splits
 from radloop.projects.orm import Project
@@ -24,14 +21,15 @@ from radloop.queue.evaluation_draws import record_chances, set_weights
 from radloop_worker.jobs import review
 from radloop_worker.jobs.choice import is_provisional, wanted_encoder
 from radloop_worker.jobs.embed import Embedder
-from radloop_worker.jobs.encoding import StoredEncoder, open_encoder
 from radloop_worker.jobs.model_files import save_model
+from radloop_worker.jobs.promotion import Standings
 from radloop_worker.jobs.ranking import rank, score_all, store_scores
 from radloop_worker.jobs.serving import choose_ensemble, knows_every_finding
 from radloop_worker.jobs.trial import try_synthetic
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.evaluation import Comparison
 from radloop_worker.learning.evidence import likely_errors
+from radloop_worker.learning.promotion import Leaders
 
 _MOST_DOUBTS = 200
 
@@ -56,7 +54,6 @@ class _Cycle:
             heads = [model for model in self.versions if not model.is_ensemble and not model.lost]
             self.instead, self.serving = self.serving, heads[-1] if heads else None
         self._head_is_pinned = self.project.pinned and not self.instead
-        self.workspaces: dict[str, Workspace] = {}
         # What is published at the end, in one transaction.
         self.stored: list[ModelVersion] = []
         self.changes: dict[str, Any] = {}
@@ -76,24 +73,26 @@ class _Cycle:
             seen_reads = project.unseen_reads
         if encoder:
             self.snapshot = Snapshot(self.attempt, self.project)
-            wanted = self._workspace(encoder)
+            wanted = self.snapshot.through(encoder)
             wanted.embedder = embedder
             head = self._learn(wanted)
             ensemble = self._with_ensemble(head)
             self._rank(wanted, head, ensemble)
-            if head:
-                self._review(head)
+            trends = self._review(head) if head else []
             with self.backend.database.read() as db:
-                self.changes["shortcuts"] = shortcut_warnings(db, self.project)
-            embedded = sum(each.embedder.embedded for each in self.workspaces.values())
+                shortcuts = shortcut_warnings(db, self.project)
+            self.changes["warnings"] = review.model_warnings(self.snapshot, self.versions, trends) + shortcuts
+            embedded = self.snapshot.images_embedded
             waiting = max(
                 each.embedder.waiting() for each in (wanted, self._of(ensemble) if ensemble else wanted)
             )
         with self.attempt.write() as (db, project):
             # Only changes from before the cycle began are seen: a later one may be to the settings that it has read.
             project.unseen_changes -= self.project.unseen_changes
-            project.unseen_changes += bool(waiting)  # a backlog makes the next cycle due
             project.unseen_reads -= seen_reads
+            if project.unseen_changes or project.unseen_reads:  # a plateau was judged without these
+                self.changes.pop("paused_because", None)
+            project.unseen_changes += bool(waiting)  # a backlog makes the next cycle due
             queued = self._publish(db, project)
             result: dict[str, Any] = {"embedded": embedded, "waiting": waiting, "queued": queued}
             result["serving_version"] = project.serving_version
@@ -106,10 +105,11 @@ class _Cycle:
 
         A new encoder takes over in one step: once every image is embedded, and if it is not worse.
         """
-        current = None
-        if self.serving:
-            with suppress(Conflict):  # its weights are gone, so there is nothing to keep
-                current = self._workspace(open_encoder(self.backend, self.serving.encoder))
+        if self.serving and self.snapshot.scores_of(self.serving) is None:  # there is nothing to keep
+            self.serving = None
+            self._head_is_pinned = False
+        current = self._of(self.serving) if self.serving else None
+        self.standings = Standings(self.snapshot, self.versions)
         if self.snapshot.training.image_ids:
             provisional = current is None or is_provisional(current.encoder.description)
             if current is not wanted and (provisional or not wanted.embedder.waiting()):
@@ -119,16 +119,37 @@ class _Cycle:
                 if current is not wanted and not wanted.embedder.waiting():
                     current.embedder.embed_for(self.backend.settings.embed_seconds_per_cycle)
                 self._fit(current)
-        return self.serving if self.serving and self.serving.space in self.workspaces else None
+        if leaders := self.standings.leaders:
+            self.changes["best_versions"] = leaders.versions
+            self._fall_back(leaders, wanted)
+        return self.serving
+
+    def _fall_back(self, leaders: Leaders, wanted: Workspace) -> None:
+        """More validation reads may show that the version in service is clearly worse than an earlier one."""
+        if self._head_is_pinned or (self.serving and self.standings.may_serve(self.serving)):
+            return
+        space = (self.serving or wanted.encoder).space  # only in that one is the whole pool embedded
+        for version in (leaders.overall, *reversed(leaders.versions)):
+            model = self.versions[version - 1]
+            if model.space == space and self.standings.may_serve(model):
+                self.serving = model
+                return
 
     def _with_ensemble(self, head: ModelVersion | None) -> ModelVersion | None:
         """The latest one, stored as a version if it is new."""
+        if self.instead and self.snapshot.scores_of(self.instead) is None:
+            self.instead = None
         if not (fields := self.project.ensemble):
             return None
         latest = next((model for model in self.versions if model.space == fields["space"]), None)
-        if latest is None:
-            latest = ModelVersion(project_id=self.project.id, version=len(self.versions) + 1, **fields)
-            latest.comparison = asdict(self._compare(latest, head)) if head else None
+        is_new = latest is None
+        latest = latest or ModelVersion(project_id=self.project.id, version=len(self.versions) + 1, **fields)
+        if self.snapshot.scores_of(latest) is None:
+            return self.instead
+        if is_new:
+            latest.comparison = (
+                self.snapshot.describe(self._compare(latest, head), head.version) if head else None
+            )
             self.versions.append(latest)
             self.stored.append(latest)
         if not self.project.pinned:
@@ -159,14 +180,16 @@ class _Cycle:
             else rank(wanted, None, None, count, seed)
         )
 
-    def _review(self, head: ModelVersion) -> None:
+    def _review(self, head: ModelVersion) -> list[Trend]:
         workspace = self._of(head)
         self.changes["curve"] = review.learning_curve(workspace, self.versions)
         self.changes["oversampling"], self.weights = review.oversampling(workspace, head, self.versions)
         if any(not model.is_ensemble for model in self.stored):
             self.changes["gain"] = review.selection_gain(workspace)
-            if self.project.settings.stop_on_plateau:
-                self.changes["paused_because"] = review.plateau(workspace, self.versions)
+        trends = review.trends(workspace, self.versions)
+        self.changes["trends"] = [trend.model_dump() for trend in trends]
+        self.changes["paused_because"] = review.why_pause(self.project, trends)
+        return trends
 
     def _compare(self, model: ModelVersion, other: ModelVersion) -> Comparison:
         return self.snapshot.judge.compare(
@@ -177,7 +200,7 @@ class _Cycle:
         """Store a version, unless these labels already have one, and serve it unless it is clearly worse."""
         encoder, training = workspace.encoder, self.snapshot.training
         latest = next((model for model in reversed(self.versions) if model.space == encoder.space), None)
-        if latest and latest.labels_digest == self.snapshot.digest and not self._overtaken(latest):
+        if latest and latest.labels_digest == self.snapshot.digest and not self._needs_refit(latest):
             return
         examples, _ = workspace.examples, workspace.held_out
         self.attempt.report(0.75, f"Fitting the model to {len(examples):,} images")
@@ -185,11 +208,7 @@ class _Cycle:
         winner, trial = try_synthetic(workspace, real_fit)
         fit, synthetic = winner or real_fit, self.snapshot.synthetic.images if winner else None
         self.changes |= trial
-        probabilities, comparison = workspace.score(fit.head), None
-        if self.serving and (theirs := self.workspaces.get(self.serving.space)):
-            comparison = asdict(
-                self.snapshot.judge.compare(probabilities, theirs.score_version(self.serving)[0])
-            )
+        probabilities = workspace.score(fit.head)
         model = ModelVersion(
             project_id=self.project.id,
             version=len(self.versions) + 1,
@@ -203,7 +222,7 @@ class _Cycle:
             remove_drawings=self.project.settings.remove_drawings,
             labels_digest=self.snapshot.digest,
             metrics=self.snapshot.metrics(probabilities, fit.head.thresholds),
-            comparison=comparison,
+            comparison=self.standings.compare(probabilities),
         )
         model.sha256 = save_model(self.backend.objects, model, fit.head, training, synthetic)
         self.versions.append(model)
@@ -213,18 +232,25 @@ class _Cycle:
             [str(training.image_ids[image]), training.findings[j]] for image, j in doubts
         ]
         self.changes["training_labels"] = len(examples)
-        if not self._head_is_pinned and (comparison is None or comparison["outcome"] != Outcome.WORSE):
-            self.serving = model
+        if not model.lost:
+            self.standings.admit(model)
+            if not self._head_is_pinned:
+                self.serving = model
 
-    def _overtaken(self, model: ModelVersion) -> bool:
-        """It did not lose, yet another version serves, as after a pin or a change of encoder. It needs a new trial."""
-        return not model.lost and model is not self.serving and not self._head_is_pinned
+    def _needs_refit(self, model: ModelVersion) -> bool:
+        """Its file is gone; or it did not lose, yet another serves, as after a pin or a change of encoder."""
+        overtaken = not model.lost and model is not self.serving and not self._head_is_pinned
+        return overtaken or self.snapshot.scores_of(model) is None
 
     def _publish(self, db: Session, project: Project) -> int:
         db.add_all(self.stored)
-        if not project.pinned:  # someone may have chosen a version while this cycle ran
-            serving = self.instead or self.serving
-            project.serving_version = serving.version if serving else None
+        serving = self.instead or self.serving
+        version = serving.version if serving else None
+        if not project.pinned:
+            project.serving_version = version
+        elif project.serving_version != version:  # someone chose another while this cycle ran
+            self.changes.pop("metrics", None)
+            self.changes.pop("scores_key", None)  # the sweep takes the file
         if (old := project.scores_key) and "scores_key" in self.changes:
             after_commit(db, lambda: delete_unused(self.backend, [old]))
         for column, value in self.changes.items():
@@ -234,7 +260,4 @@ class _Cycle:
         return replace_queue(db, project, self.size, self.picks, self.attempt.job.id)
 
     def _of(self, model: ModelVersion) -> Workspace:
-        return self.workspaces.get(model.space) or self._workspace(open_encoder(self.backend, model.encoder))
-
-    def _workspace(self, encoder: StoredEncoder) -> Workspace:
-        return self.workspaces.setdefault(encoder.space, Workspace(self.snapshot, encoder))
+        return self.snapshot.workspace_of(model)

@@ -21,8 +21,9 @@ from radloop_worker.learning.strategies.shortlist import shortlist
 def score_all(workspace: Workspace, model: ModelVersion) -> Scores:
     images, objects = workspace.embedded, workspace.backend.objects
     head, scores = load_head(objects, model.sha256), Scores.empty(len(images.places), len(model.findings))
-    for indices, vectors in by_shard(objects, workspace.encoder.space, images.places):
-        scores[indices] = head.predict(vectors)
+    with workspace.embedder.reading_shards():
+        for indices, vectors in by_shard(objects, workspace.encoder.space, images.places):
+            scores[indices] = head.predict(vectors)
     return scores
 
 

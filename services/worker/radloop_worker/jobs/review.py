@@ -8,27 +8,28 @@ import numpy as np
 import torch
 
 from radloop.models.orm import ModelVersion
+from radloop.models.schemas import Comparison, Trend
+from radloop.projects.orm import Project
 from radloop.queue.evaluation_draws import unweighted_images
 from radloop.queue.schemas import PickReason
 from radloop_worker.jobs.model_files import load_head
-from radloop_worker.jobs.workspace import Workspace
+from radloop_worker.jobs.promotion import evenly_spread
+from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning import evidence
 from radloop_worker.learning.arrays import Floats, Vectors
 from radloop_worker.learning.head import Head
 
-_CURVE_POINTS = 20
 _SELECTED = (PickReason.UNUSUAL, PickReason.REPRESENTATIVE, PickReason.UNCERTAIN, PickReason.HINT)
 
 
 def learning_curve(workspace: Workspace, versions: list[ModelVersion]) -> list[dict[str, Any]]:
     """Earlier versions are scored afresh: their own figures came from fewer and other images."""
     versions = [model for model in versions if model.space == workspace.encoder.space]
-    shown = np.unique(
-        np.linspace(0, len(versions) - 1, min(len(versions), _CURVE_POINTS)).round().astype(int)
-    )
     points = []
-    for model in (versions[at] for at in shown):
-        auc = workspace.snapshot.judge.macro_auc(workspace.score_version(model)[0])
+    for model in evenly_spread(versions):
+        if (scores := workspace.snapshot.scores_of(model)) is None:
+            continue
+        auc = workspace.snapshot.judge.macro_auc(scores)
         points.append(
             {
                 "version": model.version,
@@ -52,23 +53,58 @@ def selection_gain(workspace: Workspace) -> dict[str, Any]:
     )
 
 
-def plateau(workspace: Workspace, versions: list[ModelVersion]) -> str | None:
-    """Why cycles should pause, if they should."""
-    findings = workspace.snapshot.training.findings
-    versions = [
-        model for model in versions if model.space == workspace.encoder.space and model.findings == findings
-    ]
-    at = evidence.plateau_reference([model.training_labels for model in versions]) if versions else None
-    if at is None or versions[at].training_labels < workspace.project.resumed_at_labels:
+def trends(workspace: Workspace, versions: list[ModelVersion]) -> list[Trend]:
+    """Findings go by key. Empty until there are labels enough to tell."""
+    snapshot = workspace.snapshot
+    versions = [model for model in versions if model.space == workspace.encoder.space]
+    while versions:
+        if (at := evidence.plateau_reference([model.training_labels for model in versions])) is None:
+            break
+        then, now = versions[at], versions[-1]
+        earlier, later = snapshot.scores_of(then), snapshot.scores_of(now)
+        if earlier is not None and later is not None:
+            span = {"from_labels": then.training_labels, "to_labels": now.training_labels}
+            found = zip(
+                snapshot.training.findings, evidence.trends(later, earlier, snapshot.judge), strict=True
+            )
+            return [Trend.model_validate(asdict(trend) | span | {"finding": key}) for key, trend in found]
+        versions.remove(then if earlier is None else now)
+    return []
+
+
+def why_pause(project: Project, trends: list[Trend]) -> str | None:
+    """Only once every finding has levelled off: one with too few positives to tell may be the one still learning."""
+    if (
+        not trends
+        or not project.settings.stop_on_plateau
+        or trends[0].from_labels < project.resumed_at_labels
+    ):
         return None
-    then, now, judge = versions[at], versions[-1], workspace.snapshot.judge
-    comparison = judge.compare(workspace.score_version(now)[0], workspace.score_version(then)[0])
-    if not (gain := comparison.difference) or not evidence.is_plateau(comparison, judge):
+    if any(trend.outcome != "plateau" for trend in trends):
         return None
     return (
-        f"From {then.training_labels:,} to {now.training_labels:,} labels, validation AUC changed by "
-        f"{gain.value:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f}). More reads are unlikely to help."
+        f"From {trends[0].from_labels:,} to {trends[0].to_labels:,} labels, no finding's validation AUC changed by "
+        f"as much as {evidence.PLATEAU_BOUND}. More reads are unlikely to help."
     )
+
+
+def model_warnings(snapshot: Snapshot, versions: list[ModelVersion], trends: list[Trend]) -> list[str]:
+    names = snapshot.project.names_by_key
+    warnings = [
+        f"{names[trend.finding]} has got worse from {trend.from_labels:,} to {trend.to_labels:,} labels "
+        f"({trend.difference.as_change}). Check the latest labels for it. Cycles go on."
+        for trend in trends
+        if trend.outcome == "falling" and trend.difference
+    ]
+    latest = next((model for model in reversed(versions) if not model.is_ensemble), None)
+    if latest and latest.lost and (comparison := Comparison.model_validate(latest.comparison)).against:
+        warnings.append(f"Version {latest.version} does not serve. It is {comparison.why_worse}.")
+    if snapshot.unreadable:
+        warnings.append(
+            f"Model versions whose files are lost or damaged: {', '.join(map(str, sorted(snapshot.unreadable)))}. "
+            "Cycles pass over them. `radloop verify` names the files, which a backup may have."
+        )
+    return warnings
 
 
 def oversampling(
@@ -81,12 +117,12 @@ def oversampling(
         assert isinstance(head, Head)
         current = serving.findings == workspace.snapshot.training.findings
         findings = evidence.rare_and_known(head, workspace.snapshot.training.labels) if current else []
-        if not findings or not len(workspace.background):
+        if not findings or not len(workspace.population.unread):
             return None, {}
-        cutoff = evidence.suspicion_cutoff(_suspicion(head, workspace.background, findings))
+        cutoff = evidence.suspicion_cutoff(_suspicion(head, workspace.population.unread, findings))
         frozen = {"version": serving.version, "findings": findings, "cutoff": cutoff}
     model = versions[frozen["version"] - 1]
-    if model.space != workspace.encoder.space:
+    if model.space != workspace.encoder.space or workspace.snapshot.scores_of(model) is None:
         return frozen, {}
     with workspace.backend.database.read() as db:
         image_ids = unweighted_images(db, workspace.project, model.space)

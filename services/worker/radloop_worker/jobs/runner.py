@@ -4,12 +4,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from radloop import logs
 from radloop.backend import Backend
 from radloop.cycles.schemas import Recipe
 from radloop.database.engine import is_outage
-from radloop.errors import RadloopError
+from radloop.errors import Damaged, RadloopError
 from radloop.jobs.attempt import Attempt, Superseded
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import JobKind, JobQueue, JobState
@@ -18,6 +19,7 @@ from radloop.projects.orm import Project
 from radloop_worker.jobs import questions
 from radloop_worker.jobs.cagan import run_cagan, run_generation
 from radloop_worker.jobs.ensemble import run_ensemble
+from radloop_worker.jobs.films import SetAside
 from radloop_worker.jobs.finetune import run_finetune
 from radloop_worker.jobs.gpus import training_place
 from radloop_worker.jobs.projected import run_projected
@@ -44,6 +46,8 @@ _RUN: dict[JobKind, Callable[[Attempt], None]] = {
     JobKind.CYCLE: lambda attempt: _RECIPES[attempt.job.params["recipe"]](attempt),
     JobKind.PREDICTION: questions.run_prediction,
     JobKind.COMPARISON: questions.run_comparison,
+    JobKind.PROMOTION: questions.run_promotion,
+    JobKind.ENCODER_CHECK: questions.run_encoder_check,
     JobKind.FINAL_REPORT: questions.run_final_report,
     JobKind.GENERATION: run_generation,
     JobKind.ONNX_EXPORT: questions.run_onnx_export,
@@ -51,6 +55,7 @@ _RUN: dict[JobKind, Callable[[Attempt], None]] = {
 # Cycles get fewer slots than there are threads, so that a prediction always finds one free.
 THREADS = 8
 _MOST_HALVINGS = 4
+_MOST_RESTARTS = 10
 _SLOTS = {
     JobQueue.FAST: threading.Semaphore(2),
     JobQueue.PREDICT: threading.Semaphore(THREADS),
@@ -83,11 +88,19 @@ def run_job(backend: Backend, job_id: int) -> None:
     logs.context.set({"job_id": job_id})
     try:
         with attempt.heartbeat():
-            _RUN[attempt.job.kind](attempt)
+            _run_around_damage(attempt)
     except Superseded:
         logger.info("Job %d was cancelled or taken over.", job_id)
     except Exception as error:
         _handle(attempt, error)
+
+
+def _run_around_damage(attempt: Attempt) -> None:
+    for _ in range(_MOST_RESTARTS):
+        with suppress(SetAside):
+            return _RUN[attempt.job.kind](attempt)
+        logger.warning("Job %d met damaged or discarded data, and starts again without it.", attempt.job.id)
+    raise Damaged("Many stored files are lost or damaged. Run `radloop verify --repair`.")
 
 
 def _handle(attempt: Attempt, error: Exception) -> None:

@@ -1,6 +1,5 @@
 """Trying a project's synthetic images against real-only and duplicated-real, whenever a model is fitted."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ def try_synthetic(workspace: Workspace, real_fit: Fit) -> tuple[Fit | None, dict
         real,
         real_fit,
         extra,
-        workspace.background,
+        workspace.population,
         workspace.held_out,
         snapshot.judge,
         workspace.project.seed,
@@ -33,8 +32,8 @@ def try_synthetic(workspace: Workspace, real_fit: Fit) -> tuple[Fit | None, dict
     outcome = SyntheticTrial(
         read=synthetic.read,
         unread=len(extra) - synthetic.read,
-        against_real=asdict(trial.against_real),
-        against_duplicates=asdict(trial.against_duplicates),
+        against_real=snapshot.describe(trial.against_real),
+        against_duplicates=snapshot.describe(trial.against_duplicates),
         won=trial.won,
     )
     changes = {

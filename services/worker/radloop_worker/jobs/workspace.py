@@ -1,6 +1,7 @@
 """A project as one job sees it, through one encoder. Each part is loaded once, when first needed."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from radloop.embeddings.shards import load_vectors
+from radloop.errors import Conflict, Damaged
 from radloop.jobs.attempt import Attempt
 from radloop.models.orm import ModelVersion
 from radloop.models.schemas import Metrics
@@ -23,15 +24,14 @@ from radloop_worker.jobs.datasets import (
     synthetic_images,
 )
 from radloop_worker.jobs.embed import Embedder
-from radloop_worker.jobs.encoding import StoredEncoder
+from radloop_worker.jobs.encoding import StoredEncoder, open_encoder
 from radloop_worker.jobs.model_files import load_head
 from radloop_worker.learning.agreement import class_agreement
 from radloop_worker.learning.arrays import Floats, Ids, Vectors
-from radloop_worker.learning.evaluation import Evaluator
+from radloop_worker.learning.evaluation import Comparison, Evaluator
 from radloop_worker.learning.evidence import undo_oversampling
-from radloop_worker.learning.fit import Examples, Fit, fit_head
+from radloop_worker.learning.fit import METHOD, UNREAD_SAMPLE, Examples, Fit, Population, fit_head
 from radloop_worker.learning.head import Head
-from radloop_worker.learning.replay import BACKGROUND_IMAGES
 from radloop_worker.learning.synthetic_trial import most_synthetic
 from radloop_worker.learning.volumes.vote import Vote
 
@@ -41,9 +41,51 @@ class Snapshot:
 
     def __init__(self, attempt: Attempt, project: Project, held_out: Split = Split.VALIDATION) -> None:
         self.attempt, self.project = attempt, project
+        # The versions whose file turned out to be lost or damaged.
+        self.unreadable: set[int] = set()
+        self._workspaces: dict[str, Workspace] = {}
         with attempt.backend.database.read() as db:
             self.training = labelled_images(db, project, Split.TRAIN)
             self.held_out = labelled_images(db, project, held_out)
+
+    def through(self, encoder: StoredEncoder) -> "Workspace":
+        if encoder.space not in self._workspaces:
+            self._workspaces[encoder.space] = Workspace(self, encoder)
+        return self._workspaces[encoder.space]
+
+    def workspace_of(self, model: ModelVersion) -> "Workspace":
+        return self._workspaces.get(model.space) or self.through(
+            open_encoder(self.attempt.backend, model.encoder)
+        )
+
+    @property
+    def images_embedded(self) -> int:
+        return sum(each.embedder.embedded for each in self._workspaces.values())
+
+    def scores_of(self, model: ModelVersion) -> Floats | None:
+        """On the held-out images. None if the version can no longer be run."""
+        try:
+            return self.workspace_of(model).score_version(model)[0]
+        except Damaged:
+            self.unreadable.add(model.version)
+        except Conflict:  # the pretrained weights are no longer those that it was fitted with
+            pass
+        return None
+
+    def describe(
+        self, comparison: Comparison, against: int | None = None, by_finding: Mapping[int, int] | None = None
+    ) -> dict[str, Any]:
+        """As it is stored and shown. `by_finding` has the version that each finding met, if not `against`."""
+        names = self.project.finding_names
+        regressions = [
+            {
+                "finding": names[finding],
+                "against": (by_finding or {}).get(finding, against),
+                "difference": asdict(loss),
+            }
+            for finding, loss in comparison.worse_on.items()
+        ]
+        return asdict(comparison) | {"against": against, "worse_on": regressions}
 
     @cached_property
     def synthetic(self) -> SyntheticImages:
@@ -53,7 +95,12 @@ class Snapshot:
     @cached_property
     def digest(self) -> str:
         """Of all that a fit depends on, but for the encoder."""
-        parts = (self.training.digest, self.synthetic.images.digest, self.project.settings.remove_drawings)
+        parts = (
+            METHOD,
+            self.training.digest,
+            self.synthetic.images.digest,
+            self.project.settings.remove_drawings,
+        )
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
     @cached_property
@@ -85,6 +132,7 @@ class Workspace:
         self.snapshot, self.encoder = snapshot, encoder
         self.project, self.backend = snapshot.project, snapshot.attempt.backend
         self.embedder = Embedder(snapshot.attempt, self.project, encoder)
+        self._scored: dict[str, tuple[Floats, Floats]] = {}
 
     @cached_property
     def examples(self) -> Examples:
@@ -109,25 +157,27 @@ class Workspace:
             return embedded_images(db, self.project, self.encoder.space)
 
     def vectors_at(self, rows: Ids) -> Vectors:
-        places = self.embedded.places[rows]
-        return load_vectors(self.backend.objects, self.encoder.space, places, self.encoder.width)
+        return self.embedder.load(self.embedded.places[rows])
 
     @cached_property
-    def background(self) -> Vectors:
-        with self.backend.database.read() as db:
-            places = embedded_images(
-                db, self.project, self.encoder.space, first_of_pool=BACKGROUND_IMAGES
-            ).places
-        return load_vectors(self.backend.objects, self.encoder.space, places, self.encoder.width)
+    def population(self) -> Population:
+        """The embedded images are a random part of the pool, and all that selection has chosen from."""
+        pool = self.embedded.pool
+        return Population(self.snapshot.training.labels, self.vectors_at(pool[:UNREAD_SAMPLE]), len(pool))
 
     def fit(self) -> Fit:
-        return fit_head(self.examples, self.background, self.project.seed)
+        return fit_head(self.examples, self.population, self.project.seed)
 
     def score(self, head: Head | Vote) -> Floats:
         return head.probabilities(torch.tensor(self.held_out).float()).numpy()
 
     def score_version(self, model: ModelVersion) -> tuple[Floats, Floats]:
         """Its probabilities and thresholds, in the order of today's findings, with NaN for those that it lacks."""
+        if model.sha256 not in self._scored:
+            self._scored[model.sha256] = self._score_version(model)
+        return self._scored[model.sha256]
+
+    def _score_version(self, model: ModelVersion) -> tuple[Floats, Floats]:
         head = load_head(self.backend.objects, model.sha256)
         order = [
             model.findings.index(key) if key in model.findings else -1

@@ -1,6 +1,6 @@
 """Metrics with intervals, and the one paired comparison behind every decision. Both resample patients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -12,6 +12,10 @@ from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Ids, Labels,
 # Patients needed on each side of a finding. With fewer, a bootstrap interval is too narrow to trust.
 MIN_TO_REPORT = 5
 MIN_TO_DECIDE = 10
+# One finding vetoes a model from this many patients on, if its AUC surely fell by more than the margin, and by
+# more than one patient could account for. A bare test would veto often by chance, with many findings.
+MIN_TO_VETO = 3
+_VETO_MARGIN = 0.02
 _ROC_POINTS = 60
 Doubles = NDArray[np.float64]
 
@@ -65,11 +69,13 @@ class Evaluation:
 class Comparison:
     outcome: Literal["better", "worse", "no_clear_difference", "too_few_positives"]
     difference: Estimate | None
+    # The findings on which the candidate is clearly worse. Any one makes the outcome "worse".
+    worse_on: dict[int, Estimate] = field(default_factory=dict)
 
     @property
     def is_ahead(self) -> bool:
         """However slightly. It settles which of two kinds of model serves, where neither is the incumbent."""
-        return self.difference is not None and self.difference.value > 0
+        return self.difference is not None and self.difference.value > 0 and not self.worse_on
 
 
 def decide(difference: Estimate) -> Literal["better", "worse", "no_clear_difference"]:
@@ -131,13 +137,27 @@ class Evaluator:
                 )
         return Evaluation(self._auc_estimate(aucs) if aucs else None, findings)
 
-    def compare(self, candidate: Floats, incumbent: Floats) -> Comparison:
-        ours, theirs = self.aucs(candidate, MIN_TO_DECIDE), self.aucs(incumbent, MIN_TO_DECIDE)
-        differences = [ours[j] - theirs[j] for j in ours if j in theirs]
-        if not differences:
-            return Comparison("too_few_positives", None)
-        difference = Estimate.of(np.mean(differences, 0))
-        return Comparison(decide(difference), difference)
+    def differences(
+        self, candidate: Floats, incumbent: Floats, least: int = MIN_TO_DECIDE
+    ) -> dict[int, Doubles]:
+        """In AUC, for each finding that both can be scored on: on the data, and then on each resample."""
+        ours, theirs = self.aucs(candidate, least), self.aucs(incumbent, least)
+        return {finding: ours[finding] - theirs[finding] for finding in ours if finding in theirs}
+
+    def compare(
+        self, candidate: Floats, incumbent: Floats, *, by_finding: Floats | None = None
+    ) -> Comparison:
+        """`by_finding` are the scores that each finding alone has to match, if not the incumbent's."""
+        worse_on = {}
+        rival = incumbent if by_finding is None else by_finding
+        for finding, samples in self.differences(candidate, rival, MIN_TO_VETO).items():
+            if (loss := Estimate.of(samples)).high < -max(_VETO_MARGIN, 1 / self._support[finding]):
+                worse_on[finding] = loss
+        differences = list(self.differences(candidate, incumbent).values())
+        difference = Estimate.of(np.mean(differences, 0)) if differences else None
+        if worse_on:
+            return Comparison("worse", difference, worse_on)
+        return Comparison(decide(difference) if difference else "too_few_positives", difference)
 
     def _patients_worth(self, images: Mask) -> float:
         """How many patients these images come from; fewer if their weights are unequal (Kish)."""

@@ -7,15 +7,19 @@ import numpy as np
 import torch
 
 from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Labels, Mask, Vectors
-from radloop_worker.learning.evaluation import MIN_TO_DECIDE, Comparison, Estimate, Evaluator, decide
+from radloop_worker.learning.evaluation import MIN_TO_DECIDE, Estimate, Evaluator, decide
 from radloop_worker.learning.fit import Examples, Fit, fit_head
 from radloop_worker.learning.head import Head
 
 _LEAST_RANDOM_READS, _MOST_COMPARED, _REPEATS = 40, 500, 5
 
 # The paper stops on a gain below 0.001 over three rounds. That is far below the noise of a validation
-# set, so the rounds must also add half as many labels again, and the interval must rule out a gain of 0.01.
-PLATEAU_GAIN, PLATEAU_BOUND, PLATEAU_ROUNDS, PLATEAU_GROWTH, PLATEAU_LABELS = 0.001, 0.01, 3, 1.5, 500
+# set, so the rounds must also add half as many labels again, and the interval must rule out a change either way.
+PLATEAU_ROUNDS = 3
+PLATEAU_GROWTH = 1.5
+PLATEAU_LABELS = 500
+PLATEAU_BOUND = 0.02
+_NEGLIGIBLE_CHANGE = 0.005
 
 _RARE_BELOW, _SUSPICIOUS_SHARE, OVERSAMPLING = 0.1, 0.1, 3.0
 
@@ -46,8 +50,7 @@ def selection_gain(
     vectors, differences = torch.tensor(validation).float(), []
     for _ in range(_REPEATS if judge.can_decide.any() else 0):
         heads = (
-            fit_head(examples[rng.choice(rows, size, replace=False)], validation[:0], seed).head
-            for rows in groups
+            fit_head(examples[rng.choice(rows, size, replace=False)], None, seed).head for rows in groups
         )
         ours, theirs = (judge.aucs(head.probabilities(vectors).numpy(), MIN_TO_DECIDE) for head in heads)
         differences.append(np.mean([ours[j] - theirs[j] for j in ours], 0))
@@ -76,10 +79,29 @@ def plateau_reference(label_counts: list[int]) -> int | None:
     return earlier[-1] if earlier else None
 
 
-def is_plateau(comparison: Comparison, judge: Evaluator) -> bool:
-    """Never while a finding has too few positives to tell: it may be the one that is still learning."""
-    gain = comparison.difference
-    return bool(gain and judge.can_decide.all() and gain.value < PLATEAU_GAIN and gain.high < PLATEAU_BOUND)
+@dataclass(frozen=True)
+class Trend:
+    outcome: Literal["rising", "plateau", "falling", "unclear", "too_few_positives"]
+    difference: Estimate | None = None
+
+
+def trends(now: Floats, then: Floats, judge: Evaluator) -> list[Trend]:
+    """For each finding, what became of its AUC between two versions."""
+    differences = judge.differences(now, then)
+    return [
+        _trend(Estimate.of(differences[finding])) if finding in differences else Trend("too_few_positives")
+        for finding in range(now.shape[1])
+    ]
+
+
+def _trend(change: Estimate) -> Trend:
+    if change.low > 0 and change.value >= _NEGLIGIBLE_CHANGE:
+        return Trend("rising", change)
+    if change.high < 0 and change.value <= -_NEGLIGIBLE_CHANGE:
+        return Trend("falling", change)
+    return Trend(
+        "plateau" if change.low > -PLATEAU_BOUND and change.high < PLATEAU_BOUND else "unclear", change
+    )
 
 
 def likely_errors(fit: Fit, labels: Labels) -> list[tuple[int, int]]:

@@ -22,6 +22,9 @@ _BORROWING = {1.0: 0.01, 0.4: 0.005, 0.0: 0.0}
 # The held-out AUC at which trust in a finding's uncertainty begins, and at which it is full.
 _TRUST_RANGE = (0.7, 0.9)
 _SMALLEST_SPREAD = 0.02
+# Change it when the same labels would give another head. Every project is then fitted again.
+METHOD = "2"
+UNREAD_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,41 @@ class Examples:
 
 
 @dataclass(frozen=True)
+class Population:
+    """The real training images, read and unread. Neither part alone is typical: selection moves positives across."""
+
+    labels: Labels  # of those that are read
+    unread: Vectors  # a random sample
+    unread_count: int
+
+    @classmethod
+    def of(cls, pool: Examples, read: Ids) -> "Population":
+        """`pool` is in random order."""
+        rest = np.setdiff1d(np.arange(len(pool)), read)
+        return cls(pool.labels[read], pool.vectors[rest[:UNREAD_SAMPLE]], len(rest))
+
+    def prevalence(self, head: Head) -> Floats:
+        """Counted among the read images, and predicted among the rest."""
+        targets, weights = loss_targets(self.labels, multiclass=head.multiclass)
+        positives, total = (targets * weights).sum(0), weights.sum(0)
+        if len(self.unread):
+            positives += (
+                self.unread_count * head.probabilities(torch.tensor(self.unread).float()).mean(0).numpy()
+            )
+            total += self.unread_count
+        prevalence: Floats = (positives + 0.5) / (total + 1)
+        return prevalence
+
+
+@dataclass(frozen=True)
 class Fit:
     head: Head
     # (images, findings): each image's score from a head that never saw its patient. NaN where the encoder did.
     held_out: Floats
 
 
-def fit_head(examples: Examples, background: Vectors, seed: int) -> Fit:
-    """`background` is a sample of unlabelled training images, which sets the thresholds."""
+def fit_head(examples: Examples, population: Population | None, seed: int) -> Fit:
+    """`population` sets the thresholds. Without one, the examples stand for it."""
     rng = np.random.default_rng(seed)
     vectors, unseen = directions(torch.tensor(examples.vectors)), torch.tensor(examples.unseen)
     chosen = np.sort(rng.permutation(len(examples))[:MOST_LANDMARKS])
@@ -100,9 +130,9 @@ def fit_head(examples: Examples, background: Vectors, seed: int) -> Fit:
         multiclass=examples.multiclass,
     )
     # For calibrated probabilities, the prevalence is where sensitivity plus specificity peaks.
-    typical = torch.tensor(background).float() if len(background) >= 100 else vectors[:2000]
+    thresholds = (population or Population.of(examples, np.arange(len(examples)))).prevalence(head)
     held_out[~unseen] = torch.nan
-    return Fit(replace(head, thresholds=head.probabilities(typical).mean(0).numpy()), held_out.numpy())
+    return Fit(replace(head, thresholds=thresholds), held_out.numpy())
 
 
 def _with_any_finding(labels: Labels, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

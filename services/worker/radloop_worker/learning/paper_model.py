@@ -5,9 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from radloop_worker.learning.arrays import Vectors
 from radloop_worker.learning.calibration import minimise
-from radloop_worker.learning.fit import Examples, Fit
+from radloop_worker.learning.fit import Examples, Fit, Population
 from radloop_worker.learning.head import DROPOUT, PASSES, Head
 from radloop_worker.learning.targets import loss_targets
 
@@ -16,8 +15,8 @@ NETWORK, PIXELS = "densenet121.tv_in1k", 224
 _PENALTY = 300.0
 
 
-def fit_paper_head(examples: Examples, background: Vectors, seed: int) -> Fit:
-    sample = np.concatenate([examples.vectors, background]).astype(np.float32)
+def fit_paper_head(examples: Examples, population: Population, seed: int) -> Fit:
+    sample = np.concatenate([examples.vectors, population.unread]).astype(np.float32)
     centre, scale = sample.mean(0), 1 / np.maximum(sample.std(0), 1e-4) / np.float32(_PENALTY**0.5)
     features = torch.from_numpy((examples.vectors - centre) * scale)
     targets, weights = map(torch.from_numpy, loss_targets(examples.labels, multiclass=examples.multiclass))

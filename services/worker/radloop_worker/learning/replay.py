@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radloop_worker.learning.arrays import Floats, Ids, Vectors
-from radloop_worker.learning.fit import Examples, Fit
+from radloop_worker.learning.arrays import Floats, Ids
+from radloop_worker.learning.fit import Examples, Fit, Population
 from radloop_worker.learning.head import Head
 from radloop_worker.learning.strategies import STRATEGIES, choose
 from radloop_worker.learning.strategies.batch import Pool
 from radloop_worker.learning.synthetic_trial import with_extra
 
-Fitter = Callable[[Examples, Vectors, int], Fit]
-BACKGROUND_IMAGES = 1000
+Fitter = Callable[[Examples, Population, int], Fit]
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,9 @@ def replay(
                 )
                 rest = rest[list(choose(STRATEGIES[strategy], choices, count, rng))]
             read = np.concatenate([read, rest])
-            background = pool.vectors[np.setdiff1d(np.arange(len(pool)), read)[:BACKGROUND_IMAGES]]
-            head = fit(pool[read], background, seed).head
+            population = Population.of(pool, read)
+            head = fit(pool[read], population, seed).head
             if grow and len(extra := grow(read, head, len(read) >= budget)):
-                head = fit(with_extra(pool[read], extra), background, seed).head
+                head = fit(with_extra(pool[read], extra), population, seed).head
         if head:
             yield Stage(read, head)

@@ -7,7 +7,7 @@ import torch
 
 from radloop_worker.learning.arrays import Ids, Vectors
 from radloop_worker.learning.evaluation import Comparison, Evaluator
-from radloop_worker.learning.fit import Examples, Fit, fit_head
+from radloop_worker.learning.fit import Examples, Fit, Population, fit_head
 
 # Reads of synthetic images after which no more are asked for: if they do harm, and if they do no clear good.
 _READS_IF_WORSE, _READS_IF_UNCLEAR = 50, 100
@@ -53,13 +53,13 @@ def run_trial(
     real: Examples,
     real_fit: Fit,
     synthetic: Examples,
-    background: Vectors,
+    population: Population,
     validation: Vectors,
     judge: Evaluator,
     seed: int,
 ) -> Trial:
     ours, duplicated = (
-        fit_head(with_extra(real, extra), background, seed)
+        fit_head(with_extra(real, extra), population, seed)
         for extra in (synthetic, real[look_alikes(real, synthetic, seed)])
     )
     vectors = torch.tensor(validation).float()

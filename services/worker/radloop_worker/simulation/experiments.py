@@ -10,10 +10,10 @@ from radloop.labels.schemas import answers_of
 from radloop.synthetic.agreement import agreement
 from radloop_worker.learning.arrays import Ids
 from radloop_worker.learning.evaluation import Evaluator
-from radloop_worker.learning.fit import Examples
+from radloop_worker.learning.fit import Examples, Population
 from radloop_worker.learning.generators.cagan.round import classes, samples
 from radloop_worker.learning.head import Head
-from radloop_worker.learning.replay import BACKGROUND_IMAGES, Fitter
+from radloop_worker.learning.replay import Fitter
 from radloop_worker.learning.synthetic_trial import with_extra
 from radloop_worker.simulation.dataset import Dataset
 from radloop_worker.simulation.generation import Rounds, loader
@@ -25,10 +25,10 @@ def run_experiments(
     rounds: Rounds, read: Ids, test: Examples, test_images: Dataset, fit: Fitter, reader: Head
 ) -> dict[str, Any] | None:
     """`reader` stands in for the radiologists. None if nothing that was generated passed the screen."""
-    real, background = rounds.pool[read], rounds.pool.vectors[:BACKGROUND_IMAGES]
+    real, population = rounds.pool[read], Population.of(rounds.pool, read)
 
     def fitted(examples: Examples) -> Head:
-        return fit(examples, background, rounds.seed).head
+        return fit(examples, population, rounds.seed).head
 
     head = fitted(real)
     if not rounds.goals or not len(synthetic := rounds.generate(read, head, rounds.maker, keep_all=True)):
@@ -62,9 +62,9 @@ def run_experiments(
     }
 
 
-def mean_over_seeds(reports: Sequence[Any]) -> Any:
+def mean_of_reports(reports: Sequence[Any]) -> Any:
     if isinstance(reports[0], dict):
-        return {name: mean_over_seeds([each[name] for each in reports]) for name in reports[0]}
+        return {name: mean_of_reports([each[name] for each in reports]) for name in reports[0]}
     return np.mean(reports, 0).tolist()
 
 

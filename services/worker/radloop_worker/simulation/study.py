@@ -14,14 +14,15 @@ from radloop.cycles.pace import reads_between_cycles
 from radloop.errors import Invalid
 from radloop.labels.table import NOTHING_FOUND
 from radloop.projects.schemas import ProjectSettings, fold_finding
-from radloop_worker.learning.arrays import PRESENT, Grey, Ids, Vectors
+from radloop_worker.learning.arrays import PRESENT, Grey, Ids, Labels, Vectors
 from radloop_worker.learning.evaluation import Estimate, Evaluator
 from radloop_worker.learning.fit import Examples, fit_head
+from radloop_worker.learning.operating_point import operating_figures
 from radloop_worker.learning.paper_model import fit_paper_head
 from radloop_worker.learning.projection import SAMPLE, Projection
 from radloop_worker.learning.replay import Stage, replay
 from radloop_worker.simulation.dataset import Dataset
-from radloop_worker.simulation.experiments import mean_over_seeds, run_experiments
+from radloop_worker.simulation.experiments import mean_of_reports, run_experiments
 from radloop_worker.simulation.generation import Plan, Rounds
 
 Splitter = Callable[[np.random.Generator], tuple[Ids, Ids]]  # the pool in random order, and the test images
@@ -33,6 +34,8 @@ class _Point:
     labels: int
     auc: Estimate
     positives_found: float
+    # Means over the findings: at the model's own thresholds, and of its probabilities.
+    figures: dict[str, float]
 
 
 def split_by_patient(dataset: Dataset, rng: np.random.Generator) -> tuple[Ids, Ids]:
@@ -74,7 +77,9 @@ def run_study(
             every[rows],
             Evaluator(dataset.labels[test], patients[test], seed=seed, resamples=200),
         )
-        judge = _Judge(dataset, pool, torch.tensor(every.vectors[test]).float(), evaluator)
+        judge = _Judge(
+            dataset, pool, torch.tensor(every.vectors[test]).float(), dataset.labels[test], evaluator
+        )
         options: dict[str, Any] = {
             "fit": fit_paper_head if paper else fit_head,
             "seed": seed,
@@ -107,7 +112,7 @@ def run_study(
             name: [_summary(share, at, curve, baselines[name]) for at, share in enumerate(budgets)]
             for name, curve in runs.items()
         },
-    } | ({"experiments": mean_over_seeds(experiments)} if experiments else {})
+    } | ({"experiments": mean_of_reports(experiments)} if experiments else {})
 
 
 def _embed(plan: Plan, project: Callable[[Vectors], Vectors], images: Sequence[Grey]) -> Vectors:
@@ -119,10 +124,12 @@ class _Judge:
     dataset: Dataset
     pool: Examples
     test_vectors: torch.Tensor
+    test_labels: Labels
     evaluator: Evaluator
 
     def score(self, stage: Stage) -> _Point:
-        aucs = self.evaluator.aucs(stage.head.probabilities(self.test_vectors).numpy(), least=1)
+        probabilities = stage.head.probabilities(self.test_vectors).numpy()
+        aucs = self.evaluator.aucs(probabilities, least=1)
         if not aucs:
             raise Invalid("The test patients do not include both a case and a non-case of any finding.")
         present = self.pool.labels == PRESENT
@@ -132,7 +139,16 @@ class _Judge:
             ]
             present = np.delete(present, normal or present.sum(0).argmax(), 1)
         found = present[stage.read].sum() / max(present.sum(), 1)
-        return _Point(len(stage.read), Estimate.of(np.mean(list(aucs.values()), 0)), float(found))
+        figures = [
+            operating_figures(probabilities[:, j], self.test_labels[:, j], stage.head.thresholds[j])
+            for j in aucs
+        ]
+        return _Point(
+            len(stage.read),
+            Estimate.of(np.mean(list(aucs.values()), 0)),
+            float(found),
+            mean_of_reports(figures),
+        )
 
 
 def _summary(
@@ -145,6 +161,7 @@ def _summary(
     summary = {"share": share, "labels": round(np.mean([point.labels for point in points]))}
     summary |= {"auc": auc.value, "auc_low": max(auc.low, 0), "auc_high": min(auc.high, 1)}
     summary["positives_found"] = float(np.mean([point.positives_found for point in points]))
+    summary |= mean_of_reports([point.figures for point in points])
     if baseline and baseline is not runs and len(points) > 1:
         gain = mean_interval(aucs - [run[at].auc.value for run in baseline])
         summary |= {"gain": gain.value, "gain_low": gain.low, "gain_high": gain.high}

@@ -1,5 +1,18 @@
 /** A cycle's progress or outcome, in a line. */
-import { html } from "./dom.js";
+import { api, project } from "./api.js";
+import { action, html } from "./dom.js";
+
+/** The latest of these recipes. @param {string[]} recipes @param {number} limit @returns {Promise<any[]>} */
+export const latestCycles = (recipes, limit) => api("GET", `${project}/cycles?limit=${limit}&${recipes.map((name) => `recipe=${name}`).join("&")}`);
+
+/** @param {any} cycle @param {() => unknown} then */
+export const cancelButton = ({ id, finished_at }, then) => !finished_at && action("Cancel", () => api("POST", `/cycles/${id}/cancel`).finally(then));
+
+/** @param {any} comparison */
+export function verdict({ outcome, against, worse_on }) {
+  const findings = worse_on.map((/** @type {any} */ each) => `${each.finding}${each.against ? ` than version ${each.against}` : ""}`);
+  return findings.length ? `worse on ${findings.join(", ")}` : `${outcome.replaceAll("_", " ")}${against ? `, against version ${against}` : ""}`;
+}
 
 /** @param {any} made */
 function generation({ generated, kept, trained, faults, skipped }) {
@@ -21,8 +34,7 @@ export function outcome({ state, error, stage, progress, seconds_left, result })
   if (!result) return html("span", { class: "error" }, error);
   if (result.generation) return generation(result.generation);
   if (result.fine_tuning) {
-    const verdict = result.fine_tuning.adopted ? "it takes over" : "it does not serve";
-    return `${result.fine_tuning.network}: ${result.comparison.outcome.replaceAll("_", " ")}, so ${verdict}`;
+    return `${result.fine_tuning.network}: ${verdict(result.comparison)}, so ${result.fine_tuning.adopted ? "it takes over" : "it does not serve"}`;
   }
   const parts = [
     result.embedded && `embedded ${result.embedded.toLocaleString()}${result.waiting ? ` (${result.waiting.toLocaleString()} to go)` : ""}`,

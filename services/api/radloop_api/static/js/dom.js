@@ -67,7 +67,30 @@ export async function attempt(work) {
 }
 
 /** @param {string} label @param {() => unknown} work */
-export const action = (label, work) => html("button", { type: "button", class: "small", onclick: () => attempt(work) }, label);
+export const action = (label, work) => onClick(html("button", { type: "button", class: "small" }, label), work);
+
+// The second click of a double click would land on whatever the first has put under the pointer.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !(/** @type {Element} */ (event.target).closest("button:not([data-repeats])"))) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  true,
+);
+
+/** Do `work` at a click, once at a time. @param {HTMLElement} button @param {() => unknown} work */
+export function onClick(button, work) {
+  let busy = false;
+  button.addEventListener("click", async () => {
+    if (busy) return;
+    busy = true;
+    await attempt(work);
+    busy = false;
+  });
+  return button;
+}
 
 /**
  * Show what `load` gives, again whenever it changes. Returns a function that looks at once.

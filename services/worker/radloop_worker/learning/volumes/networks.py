@@ -14,6 +14,9 @@ from radloop_worker.learning.volumes.framing import Voxels
 from radloop_worker.learning.volumes.presets import Preset
 
 _BLOCKS, _DENSE, _WINDOWS = 5, 64, 16
+# On the CPU, PyTorch 2.14's bfloat16 Conv3d gives a wrong weight gradient for a 2 x 2 x 2 input.
+# Blocks this small cost next to nothing in float32.
+_FULL_PRECISION_SIDE = 4
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,11 @@ class Network(nn.Module):
         if cubes.shape[-1] != self.side:
             cubes = functional.interpolate(cubes, (self.side,) * 3, mode="trilinear")
         for block in self.blocks:
-            cubes = block(cubes)
+            if cubes.shape[-1] > _FULL_PRECISION_SIDE:
+                cubes = block(cubes)
+            else:
+                with torch.autocast(cubes.device.type, enabled=False):
+                    cubes = block(cubes.float())
             pooled += [cubes.float().mean((2, 3, 4)), cubes.amax((2, 3, 4)).float()]
         # In full precision: a small lesion moves a mean by less than bfloat16 can tell.
         with torch.autocast(cubes.device.type, enabled=False):

@@ -1,7 +1,7 @@
 import { api, project } from "../api.js";
 import { action, attempt, byId, capital, html, muted, table } from "../dom.js";
-import { boxesOf, describeReads, describeSources } from "../reading/opinions.js";
-import { ACTIONS, hasPixels, review } from "../review.js";
+import { boxesOf, describeReads, describeSkips, describeSources } from "../reading/opinions.js";
+import { ACTIONS, answersOf, hasPixels, review } from "../review.js";
 import { loadFilm } from "../viewer/film.js";
 import { Viewer } from "../viewer/viewer.js";
 
@@ -20,7 +20,7 @@ async function refresh() {
   const image = await api("GET", `/images/${id}`);
   const facts = {
     Id: id,
-    Status: [image.status, image.status_reason].filter(Boolean).join(". "),
+    Status: [image.status, image.status_reason, image.damaged && "Its file is damaged: import it again"].filter(Boolean).join(". "),
     Split: image.split,
     "Queued as": image.picked_as ?? "–",
     Size: `${image.width} × ${image.height}${image.slice_spacing ? ` × ${image.frames}` : ""}`,
@@ -29,9 +29,9 @@ async function refresh() {
   };
   byId("painted-out").hidden = !image.drawn_on;
   byId("facts").replaceChildren(...Object.entries(facts).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
-  const decide = (/** @type {string} */ name) => action(capital(name), () => review(name, 1, { image_ids: [id] }).then(refresh));
+  const decide = (/** @type {string} */ name) => action(capital(name), () => review(name, { image_ids: [id] }).then(refresh));
   byId("actions").replaceChildren(...ACTIONS[image.status].map(decide));
-  const [labels, scores] = [new Map(Object.entries(image.findings)), new Map(Object.entries(image.probabilities))];
+  const [labels, scores] = [new Map(answersOf(image)), new Map(Object.entries(image.probabilities))];
   const rows = [...new Set([...scores.keys(), ...labels.keys()])].map((name) => [name, labels.get(name) ?? "not read", scores.get(name)?.toFixed(2) ?? "–"]);
   byId("scores").replaceChildren(table(["Finding", "Label", "Model"], rows, "It has no label and no score yet."));
   if (!hasPixels(image)) viewer.clear(image.status === "discarded" ? "Its pixels were deleted." : image.status_reason);
@@ -50,12 +50,12 @@ viewer.onBox = (box) =>
 
 byId("show-reads").addEventListener("click", () =>
   attempt(async () => {
-    const { reads } = await api("POST", `/images/${id}/case`);
-    byId("opinions").replaceChildren(...(reads.length ? describeReads(reads) : [muted("Nobody has read it.")]));
+    const { reads, skips } = await api("POST", `/images/${id}/case`);
+    byId("opinions").replaceChildren(...(reads.length ? describeReads(reads) : [muted("Nobody has read it.")]), ...describeSkips(skips));
     viewer.boxes = boxesOf(reads);
   }),
 );
 byId("reidentify")?.addEventListener("click", () =>
-  attempt(async () => byId("sources").replaceChildren(describeSources(await api("GET", `/images/${id}/source`)))),
+  attempt(async () => byId("sources").replaceChildren(await describeSources(id))),
 );
 await attempt(refresh);

@@ -1,6 +1,6 @@
 import { api, project } from "../api.js";
 import { attempt, byId, html } from "../dom.js";
-import { ACTIONS, hasPixels, review } from "../review.js";
+import { ACTIONS, answersOf, hasPixels, review } from "../review.js";
 
 const PAGE = 48;
 const form = byId("filters");
@@ -13,7 +13,7 @@ const chosen = () => Object.fromEntries([...new FormData(form)].filter(([, value
 
 /** @param {any} image */
 function tile(image) {
-  const labels = Object.entries(image.findings);
+  const labels = answersOf(image);
   const marked = labels.filter(([, answer]) => answer !== "absent").map(([name, answer]) => name + (answer === "present" ? "" : "?"));
   const order = chosen().order_by;
   const scores = Object.entries(image.probabilities).sort(([a, p], [b, q]) => Number(b === order) - Number(a === order) || q - p);
@@ -32,6 +32,7 @@ function tile(image) {
       html("input", { type: "checkbox", onchange: tick }),
       [image.split, image.view].filter(Boolean).join(" · "),
       image.status !== "ready" && html("span", { class: "badge warn" }, image.status),
+      image.damaged && html("span", { class: "badge bad" }, "damaged"),
       image.synthetic && html("span", { class: "badge warn" }, "synthetic"),
     ),
     html("p", {}, labels.length ? marked.join(", ") || "No finding" : html("span", { class: "muted" }, "Not read")),
@@ -48,16 +49,21 @@ function showBulk() {
   for (const button of byId("bulk").querySelectorAll("button")) {
     button.hidden = !statuses.some((status) => ACTIONS[status].includes(button.dataset.action));
     const which = ticked.size ? { image_ids: [...ticked.keys()] } : { where };
-    button.onclick = () => attempt(() => review(button.dataset.action, ticked.size || total, which).then(refresh));
+    button.onclick = () => attempt(async () => (await review(button.dataset.action, which)) && refresh());
   }
 }
 
+/** @returns {Promise<void>} */
 async function refresh() {
   const [mine, query] = [++turn, new URLSearchParams({ ...chosen(), offset: String(offset) })];
   history.replaceState(null, "", `?${query}`);
   const page = await api("GET", `${project}/images?${query}&limit=${PAGE}`);
   if (mine !== turn) return;
   total = page.total;
+  if (offset && offset >= total) {
+    offset = Math.max(Math.ceil(total / PAGE) - 1, 0) * PAGE;
+    return refresh();
+  }
   ticked.clear();
   byId("grid").replaceChildren(...page.images.map(tile));
   byId("count").textContent = page.images.length ? `${offset + 1}–${offset + page.images.length} of ${total.toLocaleString()}` : "No image matches.";

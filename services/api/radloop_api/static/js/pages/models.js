@@ -1,14 +1,17 @@
 import { api, project } from "../api.js";
 import { difference, withInterval } from "../charts.js";
-import { outcome } from "../cycles.js";
-import { action, attempt, byId, html, keepFresh, muted, table, when } from "../dom.js";
+import { cancelButton, latestCycles, outcome, verdict } from "../cycles.js";
+import { action, byId, html, keepFresh, muted, onClick, table, when } from "../dom.js";
 import { finalReport } from "../metrics.js";
 
 /** @type {Record<string, string>} */
 const TONES = { succeeded: "good", failed: "bad", running: "warn" };
 
 const refreshCycles = keepFresh(
-  () => api("GET", `${project}/cycles?limit=10`),
+  // Apart, since a training outlasts many of the quick cycles.
+  async () => (await Promise.all([latestCycles(["finetune", "cagan", "projected-gan"], 100), latestCycles(["rank"], 10)]))
+    .flatMap((cycles, isRank) => cycles.filter((cycle, at) => isRank || at < 3 || !cycle.finished_at))
+    .sort((a, b) => Number(!b.finished_at) - Number(!a.finished_at) || b.id - a.id),
   (cycles) => {
     const rows = cycles.map((/** @type {any} */ cycle) => [
       when(cycle.created_at),
@@ -16,7 +19,7 @@ const refreshCycles = keepFresh(
       cycle.trigger.replace("_", " "),
       html("span", { class: `badge ${TONES[cycle.state] ?? ""}` }, cycle.state),
       outcome(cycle),
-      !cycle.finished_at && action("Cancel", () => api("POST", `/cycles/${cycle.id}/cancel`).then(refreshCycles)),
+      cancelButton(cycle, refreshCycles),
     ]);
     byId("cycles").replaceChildren(table(["Started", "Recipe", "Why", "State", "Outcome", "Action"], rows, "No cycle has run yet."));
   },
@@ -28,7 +31,7 @@ async function compare(version) {
   const reply = await api("POST", `${project}/models/${version}/compare`);
   const rows = Object.entries(reply.metrics.findings).map(([name, { auc }]) => [name, withInterval(auc), withInterval(reply.other_metrics.findings[name].auc)]);
   byId("comparison").replaceChildren(
-    html("h2", {}, `Version ${version} against version ${reply.against}: ${reply.outcome.replaceAll("_", " ")}`),
+    html("h2", {}, `Version ${version} against version ${reply.against}: ${verdict({ ...reply, against: null })}`),
     muted(reply.difference ? `Macro AUC on today's validation patients differs by ${difference(reply.difference)}.` : ""),
     table(["Finding", `AUC of version ${version}`, `AUC of version ${reply.against}`], rows, ""),
   );
@@ -36,8 +39,10 @@ async function compare(version) {
   byId("comparison").scrollIntoView({ block: "nearest" });
 }
 
+let pinnedVersion = 0;
+
 /** @param {number | null} version */
-const pin = (version) => api("PUT", `${project}/serving`, { version }).then(refreshVersions);
+const pin = (version) => api("PUT", `${project}/serving`, { version, based_on: pinnedVersion }).finally(refreshVersions);
 
 /** @param {any} model */
 function versionRow({ version, serving, pinned, created_at, training_labels, synthetic_labels, metrics, comparison, encoder }) {
@@ -47,18 +52,19 @@ function versionRow({ version, serving, pinned, created_at, training_labels, syn
     when(created_at),
     training_labels.toLocaleString() + (synthetic_labels ? ` + ${synthetic_labels.toLocaleString()} synthetic` : ""),
     withInterval(metrics.macro_auc),
-    comparison?.outcome.replaceAll("_", " ") ?? "–",
+    comparison ? verdict(comparison) : "–",
     html("span", { class: "row" }, ...files.map(([part, label]) => html("a", { href: `/api/v1${project}/models/${version}/${part}` }, label))),
-    !serving && html("span", { class: "row" }, action("Compare", () => compare(version)), action("Serve", () => pin(version))),
+    html("span", { class: "row" }, !serving && action("Compare", () => compare(version)), !pinned && action(serving ? "Pin" : "Serve", () => pin(version))),
   ];
 }
 
 const refreshVersions = keepFresh(
   () => api("GET", `${project}/models`),
   (models) => {
-    const headings = ["Version", "Stored", "Labels", "Macro AUC then", "Against its predecessor", "Download", "Actions"];
+    const headings = ["Version", "Stored", "Labels", "Macro AUC then", "Against the best so far", "Download", "Actions"];
     byId("versions").replaceChildren(table(headings, models.toReversed().map(versionRow), "There is no model yet. The first cycle after some reads makes one."));
-    byId("unpin").hidden = !models.some((/** @type {any} */ model) => model.pinned);
+    pinnedVersion = models.find((/** @type {any} */ model) => model.pinned)?.version ?? 0;
+    byId("unpin").hidden = !pinnedVersion;
   },
 );
 
@@ -75,4 +81,4 @@ const BUTTONS = {
   reports: showReports,
   report: () => confirm("Score the model in service on the test split? This is kept and audited.") && api("POST", `${project}/reports`).then(showReports),
 };
-for (const [id, work] of Object.entries(BUTTONS)) byId(id).addEventListener("click", () => attempt(work));
+for (const [id, work] of Object.entries(BUTTONS)) onClick(byId(id), work);

@@ -1,6 +1,6 @@
 import { api, project } from "../api.js";
 import { difference, learningCurve } from "../charts.js";
-import { attempt, byId, figures, html, keepFresh, muted, percent, table } from "../dom.js";
+import { attempt, byId, figures, html, keepFresh, muted, onClick, percent, table } from "../dom.js";
 import { byFinding } from "../metrics.js";
 
 /** @type {Record<string, string>} */
@@ -21,6 +21,27 @@ function describeGain(gain) {
       `Findings per 100 reads: ${Math.round(100 * gain.positives_when_selected)} selected, ${Math.round(100 * gain.positives_when_random)} random.`,
   ];
   return [html("p", {}, VERDICTS[gain.outcome]), muted(parts.filter(Boolean).join(" "))];
+}
+
+/** @type {Record<string, [string, string]>} */
+const TRENDS = {
+  rising: ["Still improving", "good"],
+  plateau: ["Levelled off", ""],
+  falling: ["Getting worse", "bad"],
+  unclear: ["Not clear yet", ""],
+  too_few_positives: ["Too few positives to tell", ""],
+};
+
+/** @param {any[]} trends */
+function describeTrends(trends) {
+  if (!trends.length) return [muted("Too early to tell. This is judged from 500 training labels on.")];
+  const rows = trends.map(({ finding, outcome, difference: change }) => [
+    finding,
+    html("span", { class: `badge ${TRENDS[outcome][1]}` }, TRENDS[outcome][0]),
+    change ? difference(change) : "–",
+  ]);
+  const [{ from_labels, to_labels }] = trends;
+  return [table(["Finding", "Trend", `Validation AUC, from ${from_labels.toLocaleString()} to ${to_labels.toLocaleString()} labels`], rows, "")];
 }
 
 /** @param {any[]} doubts */
@@ -52,6 +73,7 @@ function showStatus(status) {
   byId("paused").hidden = !status.paused_because;
   byId("paused-because").textContent = status.paused_because;
   byId("gain").replaceChildren(...describeGain(status.gain));
+  byId("trends").replaceChildren(...describeTrends(status.trends));
   byId("no-images").hidden = status.images > 0;
   byId("notes").replaceChildren(...status.notes.map((/** @type {string} */ note) => html("li", {}, note)));
   const rows = Object.entries(status.findings).map(([name, { present, absent, uncertain }]) => {
@@ -64,7 +86,8 @@ function showStatus(status) {
 }
 
 const refreshStatus = keepFresh(() => api("GET", `${project}/status`), showStatus);
-const refreshDoubts = keepFresh(() => api("GET", `${project}/doubts`), showDoubts);
+const refreshDoubts = () => api("GET", `${project}/doubts`).then(showDoubts);
+onClick(byId("show-doubts"), refreshDoubts); // only on request, since it unblinds
 byId("resume").addEventListener("click", () => attempt(() => api("POST", `${project}/cycles/resume`).then(refreshStatus)));
 byId("send-doubts").addEventListener("click", () => attempt(() => api("POST", `${project}/doubts/send`).then(refreshDoubts)));
 keepFresh(() => api("GET", `${project}/curve`), (curve) => byId("curve").replaceChildren(learningCurve(curve)));

@@ -1,9 +1,10 @@
 /** The reading room. Submitting shows the prefetched case at once, while the outbox delivers the read. */
-import { PAGE_HEADER, api, project } from "../api.js";
-import { attempt, byId, messageOf, onSubmit, sleep } from "../dom.js";
+import { PAGE_HEADERS, api, project } from "../api.js";
+import { attempt, byId, messageOf, onClick, onSubmit, sleep } from "../dom.js";
 import { AnswerForm, emptyDraft, toDraft } from "../reading/answers.js";
-import { loadCase, nextTask } from "../reading/cases.js";
+import { loadCase, nextTask, ownSkip } from "../reading/cases.js";
 import { connection, persist } from "../reading/connection.js";
+import { summary } from "../reading/opinions.js";
 import { Outbox } from "../reading/outbox.js";
 import { Shelf } from "../reading/storage.js";
 import { bind, button, keyOf } from "../viewer/keys.js";
@@ -41,28 +42,53 @@ let renewedAt = Date.now();
 let turn = 0;
 let hasSent = false;
 
+/** What the server has for a case. @param {Case} loaded */
+const savedDraft = ({ read, findings }) => (read ? toDraft(read, findings) : emptyDraft());
+
 /** @param {Case | null} next */
 function show(next, message = "Loading…") {
   shown = next;
   shownAt = performance.now();
-  if (next) viewer.show(next.views, next.film);
-  else viewer.clear(message);
-  const saved = next && (drafts.get(next.task) ?? outbox.draftOf(next.task) ?? (next.read && toDraft(next.read, next.findings)));
-  form.open(next && (saved ?? emptyDraft()), next?.findings ?? form.findings);
+  const skip = next && ownSkip(next);
+  if (next?.film) viewer.show(next.views, next.film);
+  else viewer.clear(next ? "It is hidden, since you saw a name or number on it." : message);
+  form.open(next && !skip ? (drafts.get(next.task) ?? savedDraft(next)) : null, next?.findings ?? form.findings);
   byId("heading").textContent = back < 0 ? "Findings" : `Amending, ${back + 1} back`;
   button("x").hidden = back < 0;
   button("z").disabled = back + 1 >= recent.length;
   button("s").disabled = !next;
-  button("f").disabled = !next || next.film.synthetic;
+  byId("skip-label").textContent = skip ? "Undo skip" : "Skip";
+  button("f").disabled = !next || next.views[0].synthetic;
   button("f").classList.toggle("bad", Boolean(next?.flag));
+  showSkips();
+  showSaving();
+  if (next?.film) noteView(next);
 }
 
-/** A draft left by a reload comes first, even if its lease has run out: a late answer still counts. */
+/** For the audit log. It is also how the page learns that a prefetched image has since been held or erased. @param {Case} loaded */
+function noteView(loaded) {
+  persist(() => api("POST", `/images/${loaded.views[0].id}/view`)).catch(() => {
+    if (loaded === shown && back < 0) advance();
+  });
+}
+
+function showSkips() {
+  const skip = shown && (ownSkip(shown) ?? shown.skips.at(-1));
+  byId("skipped").hidden = !skip;
+  if (!shown || !skip) return;
+  byId("skipped-what").textContent = `You ${ownSkip(shown) ? "skipped this" : "reported another view"}: ${skip.reason.replaceAll("_", " ")}.`;
+}
+
+/** A first answer that a reload cut short comes first, even if its lease has run out: a late answer still counts. */
 async function fetchCase() {
   await outbox.flush();
   for (const task of drafts.keys().filter((task) => task !== current?.task && !recent.includes(task))) {
     const resumed = await loadCase(task).catch(() => drafts.delete(task));
-    if (resumed) return resumed;
+    if (!resumed) continue;
+    if (!resumed.read && !ownSkip(resumed)) return resumed;
+    await refreshTally(); // an amendment takes its place among the earlier cases, and is never passed off as a new one
+    recent = [...new Set([...recent, task])];
+    showSaving();
   }
   upcomingTask = await nextTask(current?.task);
   return upcomingTask ? loadCase(upcomingTask) : null;
@@ -84,6 +110,10 @@ async function advance() {
   }
   if (mine !== turn) return;
   show((current = next));
+  prefetch();
+}
+
+function prefetch() {
   upcomingTask = null;
   upcoming = sleep(30).then(fetchCase); // after this case has been drawn
   upcoming.then(refreshTally, () => {});
@@ -101,6 +131,7 @@ async function refreshTally() {
   byId("tally").textContent = `You have read ${desk.reads_this_shift.toLocaleString()} this shift, ${desk.reads.toLocaleString()} in all.`;
   recent = [...new Set([...recent, ...desk.recent_tasks])];
   button("z").disabled = back + 1 >= recent.length;
+  showSaving();
   return desk;
 }
 
@@ -122,18 +153,58 @@ async function goBack(steps) {
 /** @param {import("../reading/outbox.js").Letter} letter */
 function finishWith(letter) {
   hasSent = true;
-  outbox.post(letter);
   drafts.delete(letter.task);
-  if (back >= 0) return goBack(-1);
-  if (letter.kind === "read") recent.unshift(letter.task);
-  return advance();
+  outbox.post(letter);
+  if (back < 0) {
+    recent = [...new Set([letter.task, ...recent])];
+    return advance();
+  }
+  if (letter.task === upcomingTask) prefetch(); // its skip was undone, and so the queue offered it again
+  if (letter.task === current?.task) current = null;
+  return goBack(-1);
 }
+
+/** How far back the newest case lies that has changes which the server lacks, other than the one on screen; or -1. */
+const unsavedEarlier = () => recent.findIndex((task) => task !== shown?.task && drafts.get(task));
 
 function showSaving() {
   const waiting = outbox.size;
-  byId("saving").classList.toggle("pending", connection.lost || waiting > 0);
+  const changed = shown?.read && drafts.get(shown.task);
+  byId("saving").classList.toggle("pending", Boolean(connection.lost || waiting || changed));
   if (connection.lost) byId("saving").textContent = waiting ? `Not connected. Kept here: ${waiting}` : "Not connected";
-  else byId("saving").textContent = waiting ? "Saving…" : hasSent ? "✓ The server has your last answer" : "";
+  else if (waiting) byId("saving").textContent = "Saving…";
+  else if (changed) byId("saving").textContent = "Changes not saved";
+  else byId("saving").textContent = hasSent && unsavedEarlier() < 0 ? "✓ The server has your last answer" : "";
+  byId("changed").hidden = !changed;
+  byId("saved-answer").textContent = shown?.read ? `Saved: ${summary(shown.read.findings)}.` : "";
+  byId("unsaved").hidden = unsavedEarlier() < 0;
+}
+
+async function undoSkips() {
+  const skipped = shown;
+  if (!skipped) return;
+  await outbox.flush();
+  await persist(() => api("DELETE", `/tasks/${skipped.task}/skip`));
+  const again = await loadCase(skipped.task);
+  const comment = ownSkip(skipped)?.comment;
+  if (comment && !again.read) drafts.set(again.task, { ...emptyDraft(), comment });
+  if (skipped === current) current = again;
+  if (skipped === shown) show(again);
+}
+
+/** About the view that is on screen. If that is not the case's own, the case goes on without it. @param {string} reason */
+function skip(reason) {
+  const view = viewer.view;
+  if (!shown || !view) return;
+  const report = { reason, image_id: view.id, comment: byId("comment").value };
+  if (view.id === shown.views[0].id) return finishWith({ kind: "skip", task: shown.task, body: report });
+  hasSent = true;
+  outbox.post({ kind: "skip", task: shown.task, body: report });
+  shown.skips.push(report);
+  shown.views = shown.views.filter(({ id }) => id !== view.id);
+  if (shown.film) viewer.show(shown.views, shown.film);
+  showSkips();
+  prefetch(); // that view may have been the next case
 }
 
 outbox.onChange = connection.onChange = showSaving;
@@ -141,27 +212,42 @@ outbox.onChange = connection.onChange = showSaving;
 outbox.onRefused = (letter, reason) => {
   hasSent = false;
   if (letter.kind === "read") drafts.set(letter.task, letter.draft);
-  byId("problem").textContent = `The server refused a ${letter.kind}: ${reason}${letter.kind === "read" ? " Your answer is kept; press z to go back to it." : ""}`;
+  if (letter.kind === "flag" && letter.task === shown?.task) button("f").classList.remove("bad");
+  const what = letter.kind === "flag" ? `flag “${letter.body.comment}”` : letter.kind === "read" ? "answer" : "skip";
+  byId("problem").textContent = `Your ${what} was not saved. ${reason}`;
 };
 /** @param {import("../reading/answers.js").Draft} draft */
-form.onChange = (draft) => shown && drafts.set(shown.task, draft);
+form.onChange = (draft) => {
+  if (!shown) return;
+  if (JSON.stringify(draft) === JSON.stringify(savedDraft(shown))) drafts.delete(shown.task);
+  else drafts.set(shown.task, draft);
+  showSaving();
+};
+onClick(byId("show-unsaved"), () => goBack(unsavedEarlier()));
+onClick(byId("discard"), () => shown && (drafts.delete(shown.task), show(shown)));
+onClick(byId("undo-skip"), undoSkips);
 
 bind({
   Enter() {
     const draft = form.finish();
-    if (shown && draft) finishWith({ kind: "read", task: shown.task, draft, seconds: (performance.now() - shownAt) / 1000 });
+    if (!shown || !draft) return;
+    if (back >= 0) byId("problem").textContent = "";
+    finishWith({ kind: "read", task: shown.task, draft, seconds: (performance.now() - shownAt) / 1000, basedOn: shown.read?.revision ?? 0 });
   },
   z: () => goBack(back + 1),
   x: () => back >= 0 && goBack(back - 1),
   s() {
-    if (!shown) return;
-    byId("skip").querySelector("[value=implausible_synthetic]").hidden = !shown.film.synthetic;
+    if (shown && ownSkip(shown)) return byId("undo-skip").click();
+    if (!shown || !viewer.view) return;
+    byId("skip-title").textContent = viewer.view.id === shown.views[0].id ? "Skip this image" : "Report this other view";
+    byId("skip").querySelector("[value=implausible_synthetic]").hidden = !viewer.view.synthetic;
     byId("skip").returnValue = "";
     byId("skip").showModal();
   },
   f() {
-    if (!shown || shown.film.synthetic) return;
-    byId("flag").querySelector("input").value = shown.flag ?? "";
+    if (!shown || shown.views[0].synthetic) return;
+    byId("flag").querySelector("input").value = "";
+    byId("flagged").textContent = shown.flag ? `You have flagged “${shown.flag}”. That stays, and this is added to it.` : "";
     byId("flag").showModal();
   },
 });
@@ -170,10 +256,7 @@ byId("skip").addEventListener("keydown", (/** @type {KeyboardEvent} */ event) =>
   event.stopPropagation(); // or the same key would go on to mark a finding
   choice?.click();
 });
-byId("skip").addEventListener("close", () => {
-  const reason = byId("skip").returnValue;
-  if (shown && reason) finishWith({ kind: "skip", task: shown.task, body: { reason } });
-});
+byId("skip").addEventListener("close", () => byId("skip").returnValue && skip(byId("skip").returnValue));
 onSubmit(byId("flag").querySelector("form"), async ({ comment }) => {
   byId("flag").close();
   if (!shown) return;
@@ -192,7 +275,7 @@ for (const sign of ["keydown", "pointerdown"]) {
   });
 }
 addEventListener("pagehide", () => {
-  if (upcomingTask) fetch(`/api/v1/tasks/${upcomingTask}/lease`, { method: "DELETE", headers: PAGE_HEADER, keepalive: true });
+  if (upcomingTask) fetch(`/api/v1/tasks/${upcomingTask}/lease`, { method: "DELETE", headers: PAGE_HEADERS, keepalive: true });
 });
 addEventListener("beforeunload", (event) => outbox.size && connection.lost && event.preventDefault());
 

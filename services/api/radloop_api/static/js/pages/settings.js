@@ -1,5 +1,6 @@
 import { api, project } from "../api.js";
 import { action, attempt, byId, html, onSubmit, table } from "../dom.js";
+import { settingsForm } from "../settings_form.js";
 
 const memberPath = (/** @type {string} */ name) => `${project}/members/${encodeURIComponent(name)}`;
 
@@ -23,12 +24,6 @@ async function showMembers() {
   byId("new-member").querySelector("select").replaceChildren(...others.map((/** @type {any} */ { name }) => html("option", { value: name }, name)));
 }
 
-onSubmit(byId("settings"), (fields) => {
-  const list = (/** @type {string} */ text) => text.split(",").filter((item) => item.trim());
-  const ticks = [...byId("settings").querySelectorAll("[type=checkbox]")].map(({ name, checked }) => [name, checked]);
-  const given = Object.entries(fields).map(([name, value]) => [name, value.trim() || null]);
-  const settings = { ...Object.fromEntries([...given, ...ticks]), views: list(fields.views), body_parts: list(fields.body_parts) };
-  return api("PATCH", `${project}/settings`, settings);
-});
+settingsForm(byId("settings"), `${project}/settings`);
 onSubmit(byId("new-member"), ({ name }) => api("PUT", memberPath(name)).then(showMembers));
 await attempt(showMembers);

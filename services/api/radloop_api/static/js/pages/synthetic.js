@@ -1,7 +1,7 @@
 import { api, project } from "../api.js";
 import { difference } from "../charts.js";
-import { outcome } from "../cycles.js";
-import { action, byId, figures, html, keepFresh, muted, onSubmit, percent, table } from "../dom.js";
+import { cancelButton, latestCycles, outcome, verdict } from "../cycles.js";
+import { byId, figures, html, keepFresh, muted, onSubmit, percent, table } from "../dom.js";
 import { generatorCard } from "../generators.js";
 
 /** @param {any} report */
@@ -9,10 +9,10 @@ function describeTrial({ trial, stopped, agreement }) {
   const agreed = agreement.read > 0 &&
     `Of ${agreement.read} that were read, readers found exactly what was intended in ${percent(agreement.full / agreement.read)}, and at least part of it in ${percent(agreement.partial / agreement.read)}.`;
   if (!trial) return [muted("No model has been fitted with synthetic images yet. One is, once some have been read."), muted(agreed || "")];
-  const row = (/** @type {string} */ name, /** @type {any} */ comparison) => [name, comparison.outcome.replaceAll("_", " "), comparison.difference ? difference(comparison.difference) : "–"];
-  const verdict = trial.won ? "Yes: the latest model is fitted with them." : "Not so far: the latest model is fitted to real images alone.";
+  const row = (/** @type {string} */ name, /** @type {any} */ comparison) => [name, verdict(comparison), comparison.difference ? difference(comparison.difference) : "–"];
+  const answer = trial.won ? "Yes: the latest model is fitted with them." : "Not so far: the latest model is fitted to real images alone.";
   return [
-    html("p", {}, verdict, stopped && html("span", { class: "warn" }, " No more are queued until a generator is trained again.")),
+    html("p", {}, answer, stopped && html("span", { class: "warn" }, " No more are queued until a generator is trained again.")),
     table(["Against", "Outcome", "Macro AUC on real validation patients"], [row("Real images alone", trial.against_real), row("As many real ones repeated", trial.against_duplicates)], ""),
     muted(`With ${trial.read} read and ${trial.unread} unread synthetic images. ${agreed || ""}`),
   ];
@@ -48,10 +48,12 @@ keepFresh(
 );
 
 const refreshCycle = keepFresh(
-  async () => (await api("GET", `${project}/cycles?recipe=cagan&recipe=projected-gan&limit=1`))[0] ?? null,
-  (cycle) => {
-    const cancel = cycle && !cycle.finished_at && action("Cancel", () => api("POST", `/cycles/${cycle.id}/cancel`).then(refreshCycle));
-    byId("running").replaceChildren(html("span", { class: "row" }, cycle && `Last cycle: ${cycle.state}. `, cycle && outcome(cycle), cancel));
+  () => latestCycles(["cagan", "projected-gan"], 20),
+  (/** @type {any[]} */ cycles) => {
+    const active = cycles.filter(({ finished_at }) => !finished_at).reverse();
+    const line = (/** @type {any} */ cycle) =>
+      html("span", { class: "row full" }, `${cycle.finished_at ? "Last cycle" : cycle.recipe}: ${cycle.state}. `, outcome(cycle), cancelButton(cycle, refreshCycle));
+    byId("running").replaceChildren(...(active.length ? active : cycles.slice(0, 1)).map(line));
   },
   1000,
 );

@@ -1,5 +1,6 @@
 import { api, project } from "../api.js";
 import { action, attempt, byId, html, onSubmit, percent, table } from "../dom.js";
+import { settingsForm } from "../settings_form.js";
 
 async function showReport() {
   const { agreement, readers } = await api("GET", `${project}/team`);
@@ -35,7 +36,7 @@ async function showFindings() {
   const findings = await api("GET", `${project}/findings`);
   byId("findings").replaceChildren(
     ...findings.map((/** @type {any} */ { id, name, retired }) => {
-      const change = (/** @type {object} */ body) => api("PATCH", `${project}/findings/${id}`, body).then(showFindings);
+      const change = (/** @type {object} */ body) => api("PATCH", `${project}/findings/${id}`, { ...body, based_on: { name } }).finally(showFindings);
       const input = html("input", { class: "spacer", value: name, maxlength: 100, disabled: retired, "aria-label": `Name of ${name}` });
       const rename = action("Rename", () => change({ name: input.value }));
       rename.hidden = true;
@@ -46,7 +47,7 @@ async function showFindings() {
   );
 }
 
-onSubmit(byId("rules"), (fields) => api("PATCH", `${project}/reading`, fields));
+settingsForm(byId("rules"), `${project}/reading`);
 onSubmit(byId("new-finding"), async (fields) => {
   await api("POST", `${project}/findings`, fields);
   byId("new-finding").reset();

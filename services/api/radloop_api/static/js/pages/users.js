@@ -11,21 +11,43 @@ async function showLink(name) {
   byId("link").querySelector("input").focus();
 }
 
-/** @param {any} user */
+/** What is asked before a change. @type {Record<string, string>} */
+const QUESTIONS = {
+  "role admin": "Make %s an admin?",
+  "can_reidentify true": "Let %s see patients' names and ids?",
+  "disabled true": "Disable %s? Their sessions, links and API tokens end for good.",
+  "sso true": "Move %s to single sign-on? Their password stops working.",
+};
+
+/** Nothing changes until Save: a stray key moves a list. @param {any} user */
 function row(user) {
-  const change = (/** @type {object} */ body) => attempt(() => api("PATCH", pathOf(user.name), body).finally(refresh));
+  /** @type {Record<string, string | boolean>} */
+  const changes = {};
+  const save = action("Save", async () => {
+    const questions = Object.entries(changes).flatMap(([field, value]) => QUESTIONS[`${field} ${value}`] ?? []);
+    if (questions.length && !confirm(questions.join("\n").split("%s").join(user.name))) return;
+    await api("PATCH", pathOf(user.name), { ...changes, based_on: user }).finally(refresh);
+  });
+  save.hidden = true;
+  save.classList.add("primary");
+  /** @param {string} field @param {string | boolean} value */
+  function change(field, value) {
+    if (value === user[field]) delete changes[field];
+    else changes[field] = value;
+    save.hidden = !Object.keys(changes).length;
+  }
   /** @param {string} field @param {string} label */
   const tick = (field, label) =>
-    html("input", { type: "checkbox", checked: user[field], "aria-label": `${user.name} ${label}`, onchange: () => change({ [field]: !user[field] }) });
+    html("input", { type: "checkbox", checked: user[field], "aria-label": `${user.name} ${label}`, onchange: (/** @type {any} */ e) => change(field, e.target.checked) });
   const roles = ["reader", "engineer", "admin"].map((role) => html("option", { selected: role === user.role }, role));
   const tokens = () => showTokens(byId("tokens"), user.name).then(() => byId("tokens").scrollIntoView());
   return [
     user.name,
-    html("select", { "aria-label": `Role of ${user.name}`, onchange: (/** @type {any} */ e) => change({ role: e.target.value }) }, ...roles),
+    html("select", { "aria-label": `Role of ${user.name}`, onchange: (/** @type {any} */ e) => change("role", e.target.value) }, ...roles),
     tick("can_reidentify", "may re-identify"),
     tick("disabled", "is disabled"),
     ...(byId("sso") ? [tick("sso", "uses single sign-on")] : []),
-    html("span", { class: "row" }, !user.sso && action(user.has_password ? "Reset link" : "Invitation link", () => showLink(user.name)), action("Tokens", tokens)),
+    html("span", { class: "row" }, !user.sso && action(user.has_password ? "Reset link" : "Invitation link", () => showLink(user.name)), action("Tokens", tokens), save),
   ];
 }
 

@@ -14,8 +14,11 @@ const NEXT = { present: "uncertain", uncertain: "absent", absent: "present" };
 /** @returns {Draft} */
 export const emptyDraft = () => ({ answers: {}, boxes: [], comment: "" });
 
-/** @returns {Promise<Finding[]>} */
-export const loadFindings = async () => (await api("GET", `${project}/findings`)).filter((/** @type {Finding} */ f) => !f.retired);
+/** With the retired ones, which a draft or a read may still speak of. @returns {Promise<Finding[]>} */
+export const loadFindings = () => api("GET", `${project}/findings`);
+
+/** @param {Draft | null} draft @param {number} id */
+const isMarked = (draft, id) => (draft?.answers[id] ?? "absent") !== "absent";
 
 /** @param {Draft} draft @param {Finding[]} findings @returns {Read} */
 export function toRead({ answers, boxes, comment }, findings) {
@@ -57,13 +60,15 @@ export class AnswerForm {
     bind({
       n: () => this.#nothingFound(),
       c: () => byId("comment").focus(),
-      Backspace: () => this.#edit((draft) => draft.boxes.pop()),
+      Backspace: () => this.#remove(this.#visibleBoxes().at(-1)),
     });
     KEYS.forEach((key, at) => bind({ [key]: () => this.findings[at] && this.#step(this.findings[at].id) }));
   }
 
-  /** @param {Draft | null} draft @param {Finding[]} findings @param {number[]} disputed */
-  open(draft, findings, disputed = []) {
+  /** @param {Draft | null} draft @param {Finding[]} every @param {number[]} disputed */
+  open(draft, every, disputed = []) {
+    const findings = [...every.filter(({ retired }) => !retired), ...every.filter(({ id, retired }) => retired && isMarked(draft, id))];
+    /** @type {HTMLElement | null} */ (byId("answers").querySelector(":focus"))?.blur();
     if (JSON.stringify(findings) !== JSON.stringify(this.findings)) {
       byId("findings").replaceChildren(...findings.map((finding, at) => this.#row(finding, KEYS[at])));
     }
@@ -78,13 +83,28 @@ export class AnswerForm {
   finish() {
     const draft = this.#draft;
     if (!draft) return null;
+    const unfinished = this.viewer.finishBox() ?? this.viewer.stillLoading;
     const given = this.findings.flatMap(({ id }) => draft.answers[id] ?? []);
     const open = this.findings.find(({ id }) => this.#disputed.includes(id) && !draft.answers[id]);
-    if (this.multiclass && given.every((answer) => answer === "absent")) this.refuse("Choose one of the classes first.");
+    if (unfinished) this.refuse(unfinished);
+    else if (this.multiclass && given.every((answer) => answer === "absent")) this.refuse("Choose one of the classes first.");
     else if (!given.length) this.refuse("Nothing is marked. Mark a finding, or press n for no finding.");
     else if (open && !this.multiclass) this.refuse(`The readers differ on ${open.name}. Give your answer for it.`);
-    else return { ...draft, answers: Object.fromEntries(this.findings.map(({ id }) => [id, draft.answers[id] ?? "absent"])) };
+    else {
+      const answers = Object.fromEntries(this.findings.map(({ id }) => [id, draft.answers[id] ?? "absent"]));
+      return { ...draft, answers, boxes: this.#visibleBoxes() };
+    }
     return null;
+  }
+
+  /** A finding that is absent keeps its boxes out of sight: its key passes through absent on the way to present. */
+  #visibleBoxes() {
+    return this.#draft?.boxes.filter(({ finding }) => isMarked(this.#draft, finding)) ?? [];
+  }
+
+  /** @param {Draft["boxes"][number] | undefined} box */
+  #remove(box) {
+    this.#edit((draft) => (draft.boxes = draft.boxes.filter((each) => each !== box)));
   }
 
   /** @param {string} reason */
@@ -94,12 +114,12 @@ export class AnswerForm {
   }
 
   /** @param {Finding} finding @param {string | undefined} key */
-  #row({ id, name }, key) {
+  #row({ id, name, retired }, key) {
     const choices = Object.keys(NEXT).map((answer) =>
       html("label", {}, html("input", { type: "radio", class: "unseen", name: id, value: answer, onchange: () => this.#mark(id, answer) }), answer),
     );
     const attributes = { id: `finding-${id}`, class: "finding", role: "radiogroup", "aria-label": name };
-    return html("div", attributes, key && html("kbd", {}, key), html("span", { class: "name" }, name.replaceAll("_", " ")), ...choices);
+    return html("div", attributes, key && html("kbd", {}, key), html("span", { class: "name" }, name.replaceAll("_", " "), retired && " (retired)"), ...choices);
   }
 
   /** @param {number} id */
@@ -139,7 +159,7 @@ export class AnswerForm {
 
   /** The finding that a new box belongs to, or 0. */
   #boxTarget() {
-    const marked = this.findings.map(({ id }) => id).filter((id) => (this.#draft?.answers[id] ?? "absent") !== "absent");
+    const marked = this.findings.map(({ id }) => id).filter((id) => isMarked(this.#draft, id));
     return marked.includes(this.#lastMarked) ? this.#lastMarked : (marked.at(-1) ?? 0);
   }
 
@@ -148,13 +168,13 @@ export class AnswerForm {
     const draft = this.#draft;
     if (!draft) return;
     change(draft);
-    draft.boxes = draft.boxes.filter(({ finding }) => (draft.answers[finding] ?? "absent") !== "absent");
     this.#render();
     this.onChange(draft);
   }
 
   #render() {
-    const { answers, boxes } = this.#draft ?? emptyDraft();
+    const { answers } = this.#draft ?? emptyDraft();
+    const boxes = this.#visibleBoxes();
     for (const { id } of this.findings) {
       const row = byId(`finding-${id}`);
       row.classList.toggle("disputed", this.#disputed.includes(id));
@@ -164,7 +184,7 @@ export class AnswerForm {
     this.viewer.boxes = [...this.othersBoxes, ...labelled];
     byId("boxes").replaceChildren(
       ...labelled.map(({ label }, at) => {
-        const remove = () => this.#edit((draft) => draft.boxes.splice(at, 1));
+        const remove = () => this.#remove(boxes[at]);
         return html("li", {}, html("button", { type: "button", "aria-label": `Remove the box for ${label}`, onclick: remove }, `${label} ✕`));
       }),
     );

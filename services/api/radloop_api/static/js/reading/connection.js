@@ -1,5 +1,5 @@
 /** Requests that outlast a dropped connection and an expired sign-in. */
-import { ApiError, api } from "../api.js";
+import { api, isPassing, statusOf } from "../api.js";
 import { byId, onSubmit, sleep } from "../dom.js";
 
 export const connection = { lost: false, onChange: () => {} };
@@ -31,9 +31,9 @@ export async function persist(request) {
       report(false);
       return reply;
     } catch (error) {
-      const status = error instanceof ApiError ? error.status : 0;
+      const status = statusOf(error);
       if (status === 401 && !dialog.open) dialog.showModal();
-      if (status && status !== 401 && status < 500) throw error;
+      if (!isPassing(error)) throw error;
       report(true);
       await sleep(status === 401 ? 1000 : wait);
     }

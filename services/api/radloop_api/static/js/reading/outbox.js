@@ -1,12 +1,12 @@
 /** Reads, skips and flags on their way to the server. Each stays in this browser until the server has it. */
-import { ApiError, api } from "../api.js";
+import { api } from "../api.js";
 import { messageOf } from "../dom.js";
 import { loadFindings, toRead } from "./answers.js";
 import { persist } from "./connection.js";
 import { Shelf } from "./storage.js";
 
 /** @typedef {import("./answers.js").Draft} Draft */
-/** @typedef {{task: string} & ({kind: "read", draft: Draft, seconds: number} | {kind: "skip" | "flag", body: object})} Letter */
+/** @typedef {{task: string} & ({kind: "read", draft: Draft, seconds: number, basedOn: number} | {kind: "skip" | "flag", body: Record<string, string>})} Letter */
 
 export class Outbox {
   onChange = () => {};
@@ -17,13 +17,6 @@ export class Outbox {
 
   get size() {
     return this.#letters.keys().length;
-  }
-
-  /** The newest answer for a task that the server does not have yet. @param {string} task */
-  draftOf(task) {
-    const letters = this.#letters.keys().map((key) => this.#letters.get(key));
-    const last = letters.findLast((letter) => letter?.kind === "read" && letter.task === task);
-    return last?.kind === "read" ? last.draft : null;
   }
 
   /** @param {Letter} letter */
@@ -49,15 +42,7 @@ export class Outbox {
 /** @param {Letter} letter */
 async function deliver(letter) {
   const path = `/tasks/${letter.task}/${letter.kind}`;
-  try {
-    if (letter.kind !== "read") return await api(letter.kind === "skip" ? "POST" : "PUT", path, letter.body);
-    // Names are looked up now, since a finding may have been renamed while the letter waited.
-    return await api("PUT", path, { ...toRead(letter.draft, await loadFindings()), seconds: letter.seconds });
-  } catch (error) {
-    // Someone else may have signed in from another tab. That is an ended session, not a refusal.
-    if (error instanceof ApiError && error.status === 403 && (await api("GET", "/me")).name !== document.body.dataset.user) {
-      throw new ApiError(401, "Another user is signed in.");
-    }
-    throw error;
-  }
+  if (letter.kind !== "read") return api(letter.kind === "skip" ? "POST" : "PUT", path, letter.body);
+  // Names are looked up now, since a finding may have been renamed while the letter waited.
+  return api("PUT", path, { ...toRead(letter.draft, await loadFindings()), seconds: letter.seconds, based_on: letter.basedOn });
 }

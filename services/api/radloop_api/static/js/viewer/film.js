@@ -3,14 +3,14 @@ import { send } from "../api.js";
 
 /** @typedef {{width: number, height: number, samples: Uint8Array | Uint16Array}} Level */
 /** @typedef {{id: string, view: string | null, synthetic: boolean, spacing: number[] | null, frames: number, slice_spacing: number | null}} View */
-/** @typedef {View & {width: number, height: number, channels: number, black: number, white: number, levels: Level[]} & OfVolume} Film */
-/** @typedef {{hounsfield?: boolean, oriented?: boolean, tint?: Uint16Array}} OfVolume `tint` is a mask, plus 32,768. */
+/** @typedef {View & {width: number, height: number, channels: number, black: number, white: number, window: number[], levels: Level[]} & OfVolume} Film */
+/** @typedef {{hounsfield?: boolean, oriented?: boolean, millimetres?: boolean, tint?: Uint16Array}} OfVolume `tint` is a mask, plus 32,768. */
 
 const SMALLEST_SIDE = 512;
 
 /** @param {View} view @returns {Promise<Film>} */
-export async function loadFilm(view) {
-  const response = await send("GET", `/images/${view.id}/pixels`);
+export async function loadFilm(view, { prefetch = false } = {}) {
+  const response = await send("GET", `/images/${view.id}/pixels${prefetch ? "?prefetch=true" : ""}`);
   const { bytes, ...layout } = JSON.parse(response.headers.get("Radloop-Layout") ?? "");
   const buffer = await response.arrayBuffer();
   /** @type {Level} */

@@ -12,8 +12,17 @@ export function bind(bindings) {
 /** @param {string} key @returns {HTMLButtonElement} */
 export const button = (key) => /** @type {any} */ (document.querySelector(`button[data-key="${key}"]`));
 
-/** Digits go by position, since some layouts need Shift for them. @param {KeyboardEvent} event */
-export const keyOf = (event) => /^Digit(\d)$/.exec(event.code)?.[1] ?? (event.key.length === 1 ? event.key.toLowerCase() : event.key);
+/**
+ * What was typed, if that has an action: on many layouts `+`, `-` and `=` share a key with a digit.
+ * Else the key's position, since some layouts need Shift for digits, and some have no Latin letters.
+ * @param {KeyboardEvent} event
+ */
+export function keyOf({ key, code }) {
+  const typed = key.length === 1 ? key.toLowerCase() : key;
+  if (actions.has(typed) || /^[a-z\d]$/.test(typed)) return typed;
+  const position = /^Digit(\d)$/.exec(code) ?? (/^\p{L}$/u.test(typed) ? /^Key([A-Z])$/.exec(code) : null);
+  return position?.[1].toLowerCase() ?? typed;
+}
 
 addEventListener("keydown", (event) => {
   // Focus lingers in a closed dialog for a frame, and a quick reader's next key would be lost there.

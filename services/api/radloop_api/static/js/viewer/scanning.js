@@ -1,5 +1,6 @@
 /** What the viewer adds for a volume: scrolling, planes, windows, orientation letters, and the value under the pointer. */
-import { byId, messageOf } from "../dom.js";
+import { isPassing } from "../api.js";
+import { byId, messageOf, sleep } from "../dom.js";
 import { bind, button } from "./keys.js";
 import { OFFSET, Scan, Voxels, WINDOWS } from "./volume.js";
 
@@ -24,6 +25,10 @@ export class Scanning {
     this.#scan?.voxels.abandon();
     const scan = (this.#scan = middle && new Scan(middle));
     if (scan) this.#load(scan, scan.voxels, "file");
+  }
+
+  get isLoading() {
+    return this.#scan !== null && this.#scan.voxels.slicesLoaded < this.#scan.voxels.shape[0];
   }
 
   /** @param {number} steps */
@@ -86,11 +91,22 @@ export class Scanning {
   }
 
   /** @param {Scan} scan @param {Voxels} voxels @param {string} part */
-  #load(scan, voxels, part) {
-    voxels.load(`/images/${scan.middle.id}/${part}`, () => scan === this.#scan && this.#refresh()).catch((error) => {
+  async #load(scan, voxels, part) {
+    const progress = () => {
       if (scan !== this.#scan) return;
-      byId("message").textContent = part === "file" ? `Not all of this volume has loaded. ${messageOf(error)} Reload the page.` : messageOf(error);
-    });
+      byId("message").textContent = "";
+      this.#refresh();
+    };
+    for (let wait = 500; scan === this.#scan; wait = Math.min(2 * wait, 4000)) {
+      try {
+        return await voxels.load(`/images/${scan.middle.id}/${part}`, progress);
+      } catch (error) {
+        if (scan !== this.#scan) return;
+        byId("message").textContent = isPassing(error) ? "Not all of this volume has loaded. Trying again…" : messageOf(error);
+        if (!isPassing(error)) return;
+        await sleep(wait);
+      }
+    }
   }
 
   #refresh() {

@@ -3,7 +3,6 @@ import { byId, messageOf } from "../dom.js";
 import { loadFilm } from "./film.js";
 import { bind, button } from "./keys.js";
 import { Scanning } from "./scanning.js";
-import { OFFSET } from "./volume.js";
 import { Viewport } from "./viewport.js";
 
 /** @typedef {import("./film.js").Film} Film */
@@ -55,6 +54,23 @@ export class Viewer {
   clear(message) {
     [this.#views, this.#films, this.#at] = [[], [], 0];
     this.#display(null, message);
+  }
+
+  /** The one on screen. */
+  get view() {
+    return this.#views.at(this.#at);
+  }
+
+  /** Why not all of the image can be seen yet, if so. */
+  get stillLoading() {
+    return this.#scanning?.isLoading ? "Not all slices have loaded yet. Wait for them, and look through them." : null;
+  }
+
+  /** Close a box that is being drawn. Returns why it cannot be closed, if so. */
+  finishBox() {
+    if (this.#tool !== "box" || !this.#anchored) return null;
+    this.#finish();
+    return this.#tool ? "The box was too small, and is gone. Draw it again, or submit without it." : null;
   }
 
   /** Boxes belong to the first view, and are drawn only on it. @param {Box[]} boxes */
@@ -193,11 +209,11 @@ export class Viewer {
   }
 
   #describe() {
-    const { film, black, white, scale, inverted, sketch } = this.#port;
+    const { film, scale, inverted, sketch, windowInFile } = this.#port;
     const parts = [
       sketch?.kind === "length" && this.#port.length(sketch.from, sketch.to),
       film?.view,
-      `W ${Math.round(white - black)}  L ${Math.round((white + black) / 2) - (this.#scanning ? OFFSET : 0)}`,
+      `W ${Math.round(windowInFile.width)}  L ${Math.round(windowInFile.level)}`,
       `${Math.round(100 * scale.x * devicePixelRatio)}%`,
     ];
     this.#scanning?.describe();

@@ -89,7 +89,15 @@ export class Viewport {
   length(from, to) {
     const [down, across] = this.film?.spacing ?? [1, 1];
     const length = Math.hypot((to.x - from.x) * across, (to.y - from.y) * down);
+    if (this.film?.millimetres === false) return `${length.toFixed(1)} (the file gives no unit)`;
     return this.film?.spacing ? `${length.toFixed(1)} mm` : `${Math.round(length)} px (no spacing known)`;
+  }
+
+  /** The window's width and level, in the file's own values. */
+  get windowInFile() {
+    const { black, white, window: [atBlack, atWhite] } = this.film ?? { black: 0, white: 255, window: [0, 255] };
+    const slope = (atWhite - atBlack) / (white - black);
+    return { width: Math.abs(slope) * (this.white - this.black), level: atBlack + slope * ((this.white + this.black) / 2 - black) };
   }
 
   /** At most once a frame, however many events ask. */

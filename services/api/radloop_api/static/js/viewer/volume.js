@@ -36,9 +36,10 @@ export class Voxels {
   async load(path, onProgress) {
     const { body } = await send("GET", path);
     const reader = /** @type {ReadableStream} */ (body).pipeThrough(new DecompressionStream("gzip"), { signal: this.#stop.signal }).getReader();
-    for (let piece, told = 0; !(piece = await reader.read()).done; ) {
-      this.#bytes.set(piece.value, this.#received);
-      this.#received += piece.value.length;
+    for (let piece, at = 0, told = 0; !(piece = await reader.read()).done; ) {
+      this.#bytes.set(piece.value, at);
+      at += piece.value.length;
+      this.#received = Math.max(this.#received, at); // a second try starts from the beginning
       if (performance.now() - told > 200) (told = performance.now()), onProgress();
     }
     if (this.#received < this.#bytes.length) throw new Error("The download was cut off.");
