@@ -177,3 +177,9 @@ def test_enabling_a_user_revives_nothing_and_trying_single_sign_on_keeps_their_p
     for sso, status in ((True, 401), (False, 200)):
         site.admin.change_user(name, sso=sso)
         assert http.post("/api/v1/session", json={"name": name, "password": PASSWORD}).status_code == status
+
+
+def test_an_adjudication_settles_only_the_findings_that_it_answers(site):
+    project, image = disputed(site)
+    site.admin.adjudicate(image, {"Mass": "present"})
+    assert site.admin.disputes(project).image_ids == [image]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.ct import classic, hounsfield, nifti
 from tests.support.files import dicom_file, noise_png
 from tests.support.site import ABSENT, refused, unique
 
@@ -104,3 +105,15 @@ def test_nothing_that_comes_late_brings_an_erased_image_back(site):
     status = site.admin.status(project)
     assert (status.images, status.patients, status.reads, status.labelled) == (0, 0, 0, 0)
     assert (site.exported(project, "reads-jsonl"), remaining(site, project)) == (b"", set())
+
+
+def test_a_volume_goes_with_the_series_that_proved_to_be_its_copy(site):
+    project = site.admin.create_project(unique("ct"), modality="ct", findings=["Large"]).id
+    values, patient = hounsfield(), unique("P")
+    [volume] = site.admin.upload_images(project, [("a.nii.gz", nifti(values))])
+    slices = site.admin.upload_images(
+        project, [("a.dcm", each) for each in classic(values, PatientID=patient)]
+    )
+    assert site.admin.complete(slices[0].image_id).id == volume.image_id
+    site.admin.erase_patient(patient_id=patient)
+    assert remaining(site, project) == set()

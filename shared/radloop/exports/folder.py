@@ -9,7 +9,8 @@ from radloop.exports.archive import Member
 from radloop.exports.labels import csv_of, label_line
 from radloop.exports.records import Export, Record
 from radloop.images.orm import Image
-from radloop.images.storage import load_file, load_picture
+from radloop.images.storage import load_original, load_whole_file
+from radloop.imaging.picture import Picture
 from radloop.labels.schemas import Answer
 from radloop.masks.orm import Mask
 from radloop.objects.store import ObjectStore
@@ -26,7 +27,7 @@ def training_folder(export: Export) -> Iterator[Member]:
             masks = dict(db.execute(select(Mask.image_id, Mask.file).where(wanted)).all())
         for record in page:
             name = f"{_folder(export.project, record)}/{record.image.id}.{suffix}"
-            if (file := export.file_of(record, load_file if is_ct else _rendered)) is None:
+            if (file := export.file_of(record, load_whole_file if is_ct else _rendered)) is None:
                 continue
             yield name, [file]
             if mask := masks.get(record.image.id):
@@ -37,7 +38,9 @@ def training_folder(export: Export) -> Iterator[Member]:
 
 
 def _rendered(objects: ObjectStore, image: Image) -> bytes:
-    return load_picture(objects, image).rendered_png()
+    picture = load_original(objects, image)
+    assert isinstance(picture, Picture)
+    return picture.rendered_png()
 
 
 def _folder(project: Project, record: Record) -> str:

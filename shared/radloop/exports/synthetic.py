@@ -7,7 +7,7 @@ from radloop.exports.labels import csv_of, label_line
 from radloop.exports.records import Export
 from radloop.images.orm import Image
 from radloop.images.schemas import ImageStatus
-from radloop.images.storage import load_dicom_file
+from radloop.images.storage import load_whole_file
 from radloop.labels.schemas import Answer, Source
 from radloop.synthetic.report import provenance_of
 
@@ -34,7 +34,7 @@ def synthetic_images(export: Export) -> Iterator[Member]:
         for record in page:
             read = any(each.source is not Source.TABLE for each in record.reads)
             name = f"synthetic/{'read' if read else 'unread'}/{record.image.id}.dcm"
-            if (file := export.file_of(record, load_dicom_file)) is None:
+            if (file := export.file_of(record, load_whole_file)) is None:
                 continue
             yield name, [file]
             line = dict.fromkeys(_COLUMNS) | label_line(export, record) | {"file": name, "read": read}

@@ -170,7 +170,9 @@ def _repair(db: Session, project: Project, arrival: Arrival) -> Image | None:
     """Give the image that has lost its file this arrival's."""
     row = arrival.row
     twin = _twin(db, row) if arrival.repairs else None
-    if twin is None or twin.storage_id != arrival.repairs:
+    if (
+        twin is None or twin.storage_id != arrival.repairs or twin.synthetic != row.synthetic
+    ):  # its mark must stay
         return None
     forget_pixels(db, [(twin.id, twin.storage_id)])
     twin.storage_id = row.storage_id

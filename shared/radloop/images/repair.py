@@ -1,7 +1,7 @@
 """Rebuilding an image's derived objects from its file, and setting aside an image whose file is lost."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import TypeVar
 
 from sqlalchemy import select
@@ -13,6 +13,7 @@ from radloop.errors import Conflict, Damaged, NotFound
 from radloop.images import storage
 from radloop.images.orm import Image, Trash
 from radloop.imaging.dicom import read_dicom
+from radloop.imaging.errors import Unreadable
 from radloop.imaging.picture import Picture
 from radloop.masks.orm import Mask
 from radloop.objects.reading import read_object
@@ -66,7 +67,7 @@ def rebuild(backend: Backend, image: Image) -> None:
 def is_whole(backend: Backend, image: Image) -> bool:
     """Whether its file is. One with no pixels has none to lose."""
     try:
-        storage.load_file(backend.objects, image)
+        storage.load_whole_file(backend.objects, image)
     except Damaged:
         return False
     except (NotFound, Conflict):
@@ -83,11 +84,12 @@ def _original(backend: Backend, image: Image) -> Picture | Volume:
             slices = db.scalars(select(Slice.storage_id).where(Slice.image_id == image.id)).all()
         if not slices:
             raise
-    volume, _ = stack(read_object(backend.objects, storage.file_key(each), read_dicom) for each in slices)
-    if volume.digest != image.pixel_digest:
-        raise Damaged(f"The stored slices of image {image.id} are damaged.")
-    backend.objects.put(storage.file_key(image.storage_id), write_nifti(volume))
-    return volume
+    with suppress(Unreadable):
+        volume, _ = stack(read_object(backend.objects, storage.file_key(each), read_dicom) for each in slices)
+        if volume.digest == image.pixel_digest:
+            backend.objects.put(storage.file_key(image.storage_id), write_nifti(volume))
+            return volume
+    raise Damaged(f"The stored slices of image {image.id} are damaged.")
 
 
 def _set_damaged(backend: Backend, image: Image, damaged: bool) -> None:

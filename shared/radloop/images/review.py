@@ -61,7 +61,7 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
     """Overwrite these rectangles in the stored file. The pixels under them are gone for good."""
     if image.media_type == NIFTI:
         raise Conflict("A volume cannot be blacked out. Discard it, and import a clean copy.")
-    values, dataset = open_stored(repairing(backend, image, storage.load_file), image.media_type)
+    values, dataset = open_stored(repairing(backend, image, storage.load_whole_file), image.media_type)
     values, sop_uid = _covered(values, to_picture(values, dataset), boxes), f"2.25.{uuid4().int}"
     if dataset is not None:
         dataset.SOPInstanceUID = sop_uid  # other pixels are another instance

@@ -1,7 +1,9 @@
 """The objects of an image: its de-identified file and its preview. A volume has two more."""
 
+import gzip
 from collections.abc import Iterator
 from functools import partial
+from io import SEEK_END, BytesIO
 from uuid import UUID, uuid4
 
 from pydicom.dataset import Dataset
@@ -69,10 +71,19 @@ def stored(image: Image) -> UUID:
 
 
 def load_file(objects: ObjectStore, image: Image) -> bytes:
-    """Only once it is known to be whole."""
+    return read_object(objects, file_key(stored(image)), bytes)
+
+
+def load_whole_file(objects: ObjectStore, image: Image) -> bytes:
+    """Checked first, which takes as long as decoding it."""
 
     def whole(data: bytes) -> bytes:
-        _checked(image, data)
+        if image.media_type == NIFTI:
+            gzip.GzipFile(fileobj=BytesIO(data)).seek(
+                0, SEEK_END
+            )  # checks its sum, without holding the voxels
+        else:
+            _checked(image, data)
         return data
 
     return read_object(objects, file_key(stored(image)), whole)

@@ -86,9 +86,13 @@ def store_labels(db: Session, project: Project, every_read: Mapping[UUID, Sequen
 
 def _disputed(reads: Sequence[Read], project: Project) -> bool:
     opinions = [read.answers for read in latest_by_reader(reads).values()]
-    if len(opinions) < 2 or standing_adjudication(reads):
+    adjudication = standing_adjudication(reads)
+    if len(opinions) < 2 or (adjudication and project.multiclass):
         return False
-    return any(len({each[f.key] for each in opinions if f.key in each}) > 1 for f in project.findings)
+    unsettled = {finding.key for finding in project.findings} - set(
+        adjudication.answers if adjudication else ()
+    )
+    return any(len({each[key] for each in opinions if key in each}) > 1 for key in unsettled)
 
 
 def _consensus(opinions: list[Answers], *, multiclass: bool) -> Answers:

@@ -45,5 +45,5 @@ class Label(Base):
     # The highest-ranking source that had a say.
     source: Mapped[Source]
     readers: Mapped[int]
-    # The readers differ, and nobody has adjudicated.
+    # The readers differ, on a finding that nobody has adjudicated.
     disputed: Mapped[bool]

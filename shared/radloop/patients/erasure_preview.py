@@ -83,7 +83,7 @@ def _in_project(db: Session, backend: Backend, project_id: int, real: list[UUID]
         return any(row.tobytes() in wanted for rows in lists for row in rows)
 
     may_have_trained = generated or db.scalar(select(exists().where(Read.image_id.in_(ids))))
-    groups = db.scalars(select(Image.patient_id).where(Image.id.in_(real))).all()
+    groups = db.scalars(select(Image.patient_id).where(Image.id.in_(real)).distinct()).all()
     grouped = select(func.count()).where(
         Image.patient_id.in_(groups), Image.id.not_in(ids), ~Image.synthetic, Image.status.not_in(DELETED)
     )

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Row, select
-from sqlalchemy.orm import InstrumentedAttribute, Session
+from sqlalchemy import Row, func, select
+from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
 from radloop.audit.log import record
 from radloop.database.engine import chunks
@@ -24,6 +24,7 @@ from radloop.projects.orm import Project
 from radloop.schema import fold
 from radloop.synthetic.orm import Provenance
 from radloop.users.orm import User
+from radloop.volumes.orm import Series
 
 
 @dataclass(frozen=True, order=True)
@@ -133,7 +134,17 @@ class _Claims:
 def _related(db: Session, keys: Keys, image_ids: Collection[UUID]) -> dict[UUID, _Claims]:
     """These images, the rest of their studies, and the copies of all those in other projects."""
     projects = db.scalars(select(Project.id)).all()
-    images = select(Image.id, Image.pixel_digest, Image.study_uid)
+    # A CT series that proved to be a copy keeps its ids, while the volume that it copies has the voxels.
+    copied = aliased(Image)
+    images = (
+        select(
+            Image.id,
+            func.coalesce(copied.pixel_digest, Image.pixel_digest).label("pixel_digest"),
+            Image.study_uid,
+        )
+        .outerjoin(Series, Series.image_id == Image.id)
+        .outerjoin(copied, copied.id == Series.copy_of)
+    )
 
     def having(column: InstrumentedAttribute[Any], values: Iterable[Any]) -> list[Row[UUID, bytes, str]]:
         ours = images.where(Image.project_id.in_(projects))
@@ -141,7 +152,8 @@ def _related(db: Session, keys: Keys, image_ids: Collection[UUID]) -> dict[UUID,
 
     rows = having(Image.id, image_ids)
     rows = having(Image.study_uid, (row.study_uid for row in rows))
-    rows = having(Image.pixel_digest, (row.pixel_digest for row in rows))
+    pixels = {row.pixel_digest for row in rows}
+    rows = having(Image.pixel_digest, pixels) + having(copied.pixel_digest, pixels)
 
     sources = open_sources(db, keys, [row.id for row in rows])
     by_pixels: dict[bytes, list[SourceOut]] = defaultdict(list)

@@ -2,9 +2,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
-from radloop.errors import Forbidden
+from radloop.errors import Conflict, Forbidden
 from radloop.projects.orm import Member, Project
-from radloop.projects.schemas import MemberOut
+from radloop.projects.schemas import MemberOut, Membership
 from radloop.users.orm import User
 from radloop.users.schemas import Role
 
@@ -38,9 +38,12 @@ def list_members(db: Session, project: Project) -> list[MemberOut]:
     ]
 
 
-def add_member(db: Session, project: Project, user: User, lead: bool | None, *, by: User) -> None:
-    """With `lead` as None, a member stays what they are."""
+def add_member(db: Session, project: Project, user: User, change: Membership | None, *, by: User) -> None:
+    """Without a `change`, a member stays what they are."""
     member = db.get(Member, (project.id, user.id))
+    lead = change.lead if change else None
+    if member is None and change and change.based_on:
+        raise Conflict(f"Someone else has removed {user.name} from the project meanwhile.")
     if member is None or lead not in (None, member.lead):
         db.merge(Member(project_id=project.id, user_id=user.id, lead=bool(lead)))
         record(

@@ -65,7 +65,7 @@ class FindingOut(Reply):
     retired: bool
 
 
-class Membership(Request):
+class Membership(Change):
     lead: bool = Field(False, description="Lets a reader adjudicate, see flags and set the reading rules.")
 
 

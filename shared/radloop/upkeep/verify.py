@@ -79,7 +79,7 @@ def verify(
                 outcome.append(f"{item.key}, of {item.owner}, is {fault}.")
             advance(1)
         for image in set_aside if repair else ():  # its file may have been put back
-            with suppress(Damaged):
+            with suppress(NotFound, Conflict):
                 rebuild(backend, image)
     return found
 

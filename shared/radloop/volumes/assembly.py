@@ -90,6 +90,7 @@ def assemble(backend: Backend, image_id: UUID, *, only_if_due: bool = False) -> 
 def _replace(db: Session, image: Image, columns: dict[str, Any]) -> None:
     forget_pixels(db, [(image.id, image.storage_id)])
     db.execute(delete(Mask).where(Mask.image_id == image.id))
+    image.damaged = False
     for column, value in columns.items():
         setattr(image, column, value)
     if (label := db.get(Label, image.id)) and label.readers:  # they saw only a part of it

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from radloop.audit.log import record
 from radloop.backend import Backend
 from radloop.database.base import utcnow
-from radloop.errors import Damaged
+from radloop.errors import Conflict, Damaged, NotFound
 from radloop.images import storage
 from radloop.images.ingest import (
     Arrival,
@@ -151,39 +151,40 @@ def _commit_slices(
             drop_unservable_tasks(db, project)
             added = sum(result.status is not Verdict.DUPLICATE for result in results)
             record(db, by, "images.import", project_id=project.id, slices=added)
-    _repair_slices(backend, known)
+    _repair_slices(backend, project, known)
     return results
 
 
-def _repair_slices(backend: Backend, known: list[tuple[Slice, _Stored]]) -> None:
+def _repair_slices(backend: Backend, project: Project, known: list[tuple[Slice, _Stored]]) -> None:
     """Put back those that were lost or damaged, and then their volumes."""
-    repaired = set()
-    for old, new in known:
-        key = storage.file_key(old.storage_id)
+    lost = [(old, new) for old, new in known if not _is_stored_whole(backend, old, new.instance)]
+    if not lost:
+        return
+    for old, new in lost:
         new.instance.header.SOPInstanceUID = old.sop_uid
-        try:
-            whole = (
-                read_object(backend.objects, key, lambda data: read_dicom(data).PixelData)
-                == new.instance.header.PixelData
-            )
-        except Damaged:
-            whole = False
-        if not whole:
-            backend.objects.put(key, write_dicom(new.instance.header))
-            repaired.add(old.image_id)
-    for image_id in {old.image_id for old, _ in known}:
-        with backend.database.write() as db:
-            lock_project(db, db.get_one(Image, image_id).project_id)
-            image = db.get_one(Image, image_id, populate_existing=True)
-            if image.status in DELETED:  # meanwhile
-                for old, _ in known:
-                    if old.image_id == image_id:
-                        db.merge(Trash(storage_id=old.storage_id))
-            elif image.status is ImageStatus.UNUSABLE and image_id in repaired:
-                db.get_one(Series, image_id).due_at = utcnow()
+        backend.objects.put(storage.file_key(old.storage_id), write_dicom(new.instance.header))
+    with backend.database.write() as db:
+        lock_project(db, project.id)
+        images = {old.image_id: db.get_one(Image, old.image_id) for old, _ in lost}
+        for old, _ in lost:
+            if images[old.image_id].status in DELETED:  # meanwhile
+                db.merge(Trash(storage_id=old.storage_id))
+            elif images[old.image_id].status is ImageStatus.UNUSABLE:
+                db.get_one(Series, old.image_id).due_at = utcnow()
+    for image in images.values():
         if image.damaged:
-            with suppress(Damaged):  # other slices are still to come
+            with suppress(NotFound, Conflict):  # other slices are still to come
                 rebuild(backend, image)
+
+
+def _is_stored_whole(backend: Backend, stored: Slice, instance: Instance) -> bool:
+    try:
+        pixels = read_object(
+            backend.objects, storage.file_key(stored.storage_id), lambda data: read_dicom(data).PixelData
+        )
+    except Damaged:
+        return False
+    return bool(pixels == instance.header.PixelData)
 
 
 def _series(db: Session, backend: Backend, project: Project, stored: _Stored) -> Series:

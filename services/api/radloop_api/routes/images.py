@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from radloop.audit.log import record
 from radloop.backend import Backend
 from radloop.boxes.schemas import BlackOut
+from radloop.errors import Conflict
 from radloop.images import storage
 from radloop.images.access import get_image
 from radloop.images.browse import describe_images, list_images
@@ -20,6 +21,7 @@ from radloop.images.schemas import (
     ImageOut,
     ImagePage,
     ImageQuery,
+    ImageStatus,
     Review,
     ReviewResult,
     UploadResults,
@@ -156,8 +158,10 @@ def get_pixels(
 
 
 @router.post("/images/{image_id}/view", status_code=204)
-def note_view(_: ViewedImage) -> None:
-    """Tell the audit log that a prefetched image is now on the screen."""
+def note_view(image: ViewedImage) -> None:
+    """Tell the audit log that a prefetched image is now on the screen. 409 if it may no longer be read."""
+    if image.status not in (ImageStatus.READY, ImageStatus.EXCLUDED):
+        raise Conflict(f"This image is now {image.status}.")
 
 
 @router.get("/images/{image_id}/preview", **binary(PNG))

@@ -74,9 +74,7 @@ def add_member(
     project: ManagedProject, name: Name, user: Engineer, backend: Server, body: Membership | None = None
 ) -> None:
     with backend.database.write() as db:
-        members.add_member(
-            db, lock_project(db, project.id), get_user(db, name), body.lead if body else None, by=user
-        )
+        members.add_member(db, lock_project(db, project.id), get_user(db, name), body, by=user)
 
 
 @router.delete("/{project_id}/members/{name}", status_code=204)

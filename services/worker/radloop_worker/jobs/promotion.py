@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,11 +39,10 @@ class Standings:
     def admit(self, model: ModelVersion) -> None:
         if (scores := self._snapshot.scores_of(model)) is not None:
             self._scores[model.version] = scores
-            vars(self).pop("leaders", None)
 
-    @cached_property
+    @property
     def leaders(self) -> Leaders | None:
-        return find_leaders(self._snapshot.judge, self._scores) if self._scores else None
+        return find_leaders(self._snapshot.judge_without_intervals, self._scores) if self._scores else None
 
     def compare(self, candidate: Floats) -> dict[str, Any] | None:
         """None if there is nothing to compare it with."""

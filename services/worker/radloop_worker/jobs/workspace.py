@@ -107,10 +107,16 @@ class Snapshot:
     def judge(self) -> Evaluator:
         return self.judge_of(np.arange(len(self.held_out.image_ids)))
 
-    def judge_of(self, rows: Ids) -> Evaluator:
+    @cached_property
+    def judge_without_intervals(self) -> Evaluator:
+        return self.judge_of(np.arange(len(self.held_out.image_ids)), resamples=0)
+
+    def judge_of(self, rows: Ids, **options: int) -> Evaluator:
         images = self.held_out
         weights = undo_oversampling(images.chances)[rows] if self.project.oversampling else None
-        return Evaluator(images.labels[rows], images.patients[rows], seed=self.project.seed, weights=weights)
+        return Evaluator(
+            images.labels[rows], images.patients[rows], seed=self.project.seed, weights=weights, **options
+        )
 
     def metrics(self, probabilities: Floats, thresholds: Floats, rows: Ids | None = None) -> dict[str, Any]:
         judge, rows = (

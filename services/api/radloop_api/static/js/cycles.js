@@ -38,7 +38,7 @@ export function outcome({ state, error, stage, progress, seconds_left, result })
   }
   const parts = [
     result.embedded && `embedded ${result.embedded.toLocaleString()}${result.waiting ? ` (${result.waiting.toLocaleString()} to go)` : ""}`,
-    result.model_version && `stored version ${result.model_version}`,
+    result.model_version && `stored version ${result.model_version}${result.comparison?.outcome === "worse" ? ", which is worse and does not serve" : ""}`,
     `queued ${result.queued}`,
   ];
   return parts.filter(Boolean).join(", ");

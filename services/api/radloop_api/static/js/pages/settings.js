@@ -14,7 +14,7 @@ async function showMembers() {
       checked: lead,
       disabled: role !== "reader",
       "aria-label": `${name} is a lead`,
-      onchange: () => attempt(() => api("PUT", memberPath(name), { lead: !lead }).finally(showMembers)),
+      onchange: () => attempt(() => api("PUT", memberPath(name), { lead: !lead, based_on: { lead } }).finally(showMembers)),
     }),
     name !== document.body.dataset.user && action("Remove", () => api("DELETE", memberPath(name)).then(showMembers)),
   ]);

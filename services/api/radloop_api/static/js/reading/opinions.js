@@ -42,6 +42,7 @@ export async function describeSources(imageId) {
     };
     shown.append(facts([source]), action(`It is ${source.patient_id}`, settle));
   }
+  shown.append(facts(sources.filter(({ conflict }) => !conflict)));
   return shown;
 }
 
