@@ -1,6 +1,6 @@
 """The lung U-Net's Dice, and how often a CAGAN's class transfers convince a classifier that it never met.
 
-python -m benchmarks.cagan_transfer OUTPUT_FOLDER [--set nih] [--part development]
+python -m benchmarks.cagan_transfer OUTPUT_FOLDER [--set nih] [--part development] [--preset gpu --weights FILE]
 """
 
 import argparse
@@ -10,20 +10,20 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
 from benchmarks.samples import PARTS, film, rows, show
-from radloop.imaging.picture import encode_png
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, square
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.fit import Examples, fit_head
 from radloop_worker.learning.generators.cagan.goals import Goal
 from radloop_worker.learning.generators.cagan.lungs import dice
+from radloop_worker.learning.generators.cagan.model import Cagan
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
 from radloop_worker.learning.generators.pixels import resized, to_tensor
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
 from radloop_worker.learning.projection import SAMPLE, Projection
-from radloop_worker.simulation.features import cached_features
 
 FINDINGS = {"pneumonia": ["pneumonia"], "nih": ["Effusion", "Cardiomegaly"]}
 LABELLED, SOURCES = 800, 100
@@ -46,9 +46,15 @@ def outlined(name, part, side):
     ]
 
 
-def train(name, images, labels, preset, device):
-    films = Films(squares(images, preset.pixels), labels, False, *outlined(name, "training", preset.pixels))
-    training, seconds, last = CaganTraining(films, preset, device, seed=0), {}, time.monotonic()
+def training_on(name, preset, device):
+    table = rows(name, "training")[:LABELLED]
+    images = squares([film(name, row) for row in table], preset.pixels)
+    films = Films(images, labels_of(name, table), False, *outlined(name, "training", preset.pixels))
+    return CaganTraining(films, preset, device, seed=0)
+
+
+def train(name, preset, device):
+    training, seconds, last = training_on(name, preset, device), {}, time.monotonic()
     for stage in training.run():
         seconds[stage.name] = seconds.get(stage.name, 0) - last + (last := time.monotonic())
     show(
@@ -62,9 +68,7 @@ def judge(images, labels, table, device):
     backbone = Backbone(DEFAULT_NETWORK, 224).to(device)
 
     def cells(some):
-        return cached_features(
-            backbone, [encode_png(each) for each in some], averaged=False, advance=lambda _: None
-        )
+        return np.concatenate([backbone.cells(some[at : at + 8]) for at in range(0, len(some), 8)])
 
     projection = Projection.fit(cells(images[:SAMPLE]))
     vectors, patients = (
@@ -75,10 +79,15 @@ def judge(images, labels, table, device):
     return lambda some: head.calls(head.predict(projection.project(cells(some))).probabilities)
 
 
-def main(name, part, preset, output):
+def main(name, part, preset, output, weights):
     device, table = choose_device(), rows(name, "training")[:LABELLED]
     images, labels = [film(name, row) for row in table], labels_of(name, table)
-    model, calls = train(name, images, labels, preset, device), judge(images, labels, table, device)
+    if weights:
+        model = Cagan(preset, labels.shape[1]).to(device).eval()
+        model.load_state_dict(load_file(weights))
+    else:
+        model = train(name, preset, device)
+    calls = judge(images, labels, table, device)
     if name == "pneumonia":
         films, masks = (to_tensor(each, device) for each in outlined(name, part, 224))
         found = resized(model.masks(resized(films, preset.pixels)), 224) > 0.5
@@ -124,6 +133,7 @@ if __name__ == "__main__":
     parser.add_argument("--set", choices=FINDINGS, default="pneumonia")
     parser.add_argument("--part", choices=PARTS, default="test")
     parser.add_argument("--preset", choices=PRESETS, default="cpu")
+    parser.add_argument("--weights", type=Path, help="judge what benchmarks.gpu trained, and train nothing")
     options = parser.parse_args()
     options.output.mkdir(exist_ok=True)
-    main(options.set, options.part, PRESETS[options.preset], options.output)
+    main(options.set, options.part, PRESETS[options.preset], options.output, options.weights)

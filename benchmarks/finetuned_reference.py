@@ -39,12 +39,9 @@ if __name__ == "__main__":
         preset=preset,
         seed=options.seed,
     )
-    for checked in tuning.run():
-        if checked:
-            print(
-                f"step {tuning.step} of {tuning.steps}: {tuning.history[-1]:.3f}, {time.monotonic() - started:.0f} s",
-                flush=True,
-            )
+    for _ in tuning.run():
+        pass
+    print(f"{tuning.steps_checked} steps in {time.monotonic() - started:.0f} s; checks: {tuning.history}")
     aucs = Evaluator(dataset.labels[test], patients[test], seed=options.seed).aucs(
         tuning.logits(images[test]), least=1
     )

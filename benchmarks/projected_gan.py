@@ -1,6 +1,6 @@
 """ProjectedGAN from 100 films of bacterial pneumonia: its four cycles beside the control, and its best weights.
 
-    python -m benchmarks.projected_gan OUTPUT_FOLDER [--part development]
+    python -m benchmarks.projected_gan OUTPUT_FOLDER [--part development] [--preset gpu --images FILE]
 
 The development patients choose the weights, as a project's validation patients would.
 """
@@ -28,9 +28,18 @@ from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
 REAL, MEASURED = 100, 200
 
 
+def bacterial_rows(part, count):
+    return [row for row in rows("pneumonia", part) if "bacteria" in row["findings"]][:count]
+
+
 def bacterial(part, side, count):
-    table = [row for row in rows("pneumonia", part) if "bacteria" in row["findings"]][:count]
-    return np.array([framed(film("pneumonia", row), side, crop=False) for row in table])
+    return np.array([framed(film("pneumonia", row), side, crop=False) for row in bacterial_rows(part, count)])
+
+
+def fresh_images(model, real):
+    """From seeds that chose no weights, with the index of each one's nearest real film."""
+    images = model.generator.generate(range(1000, 1000 + MEASURED))
+    return {"images": images, "nearest": model.sources(images, real)}
 
 
 def train(real, preset, device):
@@ -53,22 +62,23 @@ def train(real, preset, device):
     return training.model
 
 
-def main(part, preset, output):
+def main(part, preset, output, file):
     device = choose_device()
     real, others = np.split(bacterial("training", preset.pixels, REAL + MEASURED), [REAL])
-    model = train(real, replace(preset, worse_by=math.inf), device)
+    made = (
+        np.load(file) if file else fresh_images(train(real, replace(preset, worse_by=math.inf), device), real)
+    )
     yardstick = Yardstick(list(bacterial(part, preset.pixels, MEASURED)), preset.pixels, device)
-    images = model.generator.generate(range(1000, 1000 + MEASURED))
+    images = made["images"]
     show(f"against {len(yardstick.reference)} films", "FID", "KID", "DINOv2", "precision", "recall")
     for name, some in (("generated", images), ("other real films", others)):
         show(name, *vars(yardstick.measure(list(some))).values())
     screen = Screen(list(real), preset.pixels)
     show(f"faults in {len(images)}", dict(Counter(fault for each in images for fault in screen.faults(each))))
     sheet = []
-    for some in images[: 3 * COLUMNS].reshape(3, COLUMNS, *images.shape[1:]):
-        sheet += [("generated", some), ("nearest real", real[model.sources(some, real)])]
+    for some in np.arange(3 * COLUMNS).reshape(3, COLUMNS):
+        sheet += [("generated", images[some]), ("nearest real", real[made["nearest"][some]])]
     cv2.imwrite(str(output / "projected-gan.png"), sample_sheet(sheet))
-    return model
 
 
 if __name__ == "__main__":
@@ -76,6 +86,9 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path)
     parser.add_argument("--part", choices=PARTS, default="test")
     parser.add_argument("--preset", choices=PRESETS, default="cpu")
+    parser.add_argument(
+        "--images", type=Path, help="measure what benchmarks.gpu generated, and train nothing"
+    )
     options = parser.parse_args()
     options.output.mkdir(exist_ok=True)
-    main(options.part, PRESETS[options.preset], options.output)
+    main(options.part, PRESETS[options.preset], options.output, options.images)

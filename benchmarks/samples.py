@@ -21,9 +21,13 @@ def rows(name, part):
     return [found[at] for at in np.random.default_rng(0).permutation(len(found))]
 
 
-def film(name, row, folder="images"):
+def file_of(name, row, folder="images"):
     path = Path(os.environ["RADLOOP_SAMPLE_DATA"]) / name / folder / row["file"]
-    return cv2.imread(str(path if folder == "images" else path.with_suffix(".png")), cv2.IMREAD_GRAYSCALE)
+    return path if folder == "images" else path.with_suffix(".png")
+
+
+def film(name, row, folder="images"):
+    return cv2.imread(str(file_of(name, row, folder)), cv2.IMREAD_GRAYSCALE)
 
 
 def show(*cells):

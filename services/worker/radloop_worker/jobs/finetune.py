@@ -42,7 +42,7 @@ def run_finetune(attempt: Attempt) -> None:
 def _train(
     attempt: Attempt, project: Project, name: str, preset: str, saved: Checkpoint
 ) -> tuple[FineTuning, list[UUID]]:
-    size, image_ids, pace = PRESETS[preset], unpack_ids(saved.data["ids"]), Pace(attempt)
+    size, image_ids = PRESETS[preset], unpack_ids(saved.data["ids"])
     size = replace(size, batch=smaller(attempt, size.batch))
     if not image_ids:
         raise Conflict("Fine-tuning needs labelled training images, and there are none yet.")
@@ -55,13 +55,7 @@ def _train(
         preset=size,
         seed=project.seed,
     )
-    if saved.state:
-        tuning.restore(saved.state)
-    for checked in tuning.run():
-        pace.report(
-            0.9 * tuning.step / tuning.steps, f"Fine-tuning: step {tuning.step:,} of at most {tuning.steps:,}"
-        )
-        saved.keep(tuning.state, now=checked)
+    saved.train(tuning, Pace(attempt), lambda done: 0.9 * done)
     return tuning, [
         image_id for image_id, held_out in zip(image_ids, tuning.held_out, strict=True) if not held_out
     ]
@@ -88,7 +82,7 @@ def _offer(attempt: Attempt, name: str, preset: str, tuning: FineTuning, tuned_o
         summary = {
             "network": name,
             "preset": preset,
-            "steps": tuning.step,
+            "steps": tuning.steps_checked,
             "history": tuning.history,
             "adopted": adopted,
         }

@@ -1,8 +1,8 @@
-"""Fine-tuning a whole backbone on the labels, in slices that can be stopped and taken up again."""
+"""Fine-tuning a whole backbone on the labels."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +12,13 @@ from torch.nn import functional
 
 from radloop_worker.learning.arrays import Floats, Ids, Labels
 from radloop_worker.learning.backbone import Backbone
-from radloop_worker.learning.checkpoints import State, moments, nest, part, restore_moments
+from radloop_worker.learning.checkpoints import nest, part
+from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.evaluation import Evaluator
+from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step
 from radloop_worker.learning.targets import loss_targets
+from radloop_worker.learning.training import Stage, Training
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ _LEAST_CHECKS = 4
 _HEAD_RATE, _CNN_RATE, _TRANSFORMER_RATE = 2e-3, 2e-4, 3e-5
 
 
-class FineTuning:
+class FineTuning(Training):
     """`images` is (images, pixels, pixels). Early stopping watches training patients that are held
     out for it, which leaves the validation split untouched for judging the result."""
 
@@ -55,7 +58,8 @@ class FineTuning:
         preset: Preset,
         seed: int,
     ) -> None:
-        self.backbone, self.preset, self.seed, self.multiclass = backbone, preset, seed, multiclass
+        super().__init__(backbone.device, seed)
+        self.backbone, self.preset, self.multiclass = backbone, preset, multiclass
         self._images = images
         names = np.random.default_rng(seed).permutation(np.unique(patients))
         self.held_out = np.isin(patients, names[: math.ceil(HELD_OUT_SHARE * len(names))])
@@ -79,37 +83,35 @@ class FineTuning:
         self._classifier.bias.data = (
             prevalence.log() if multiclass else prevalence.logit()
         ) + self._positive_weight.log()
-        self._model = nn.ModuleDict({"backbone": backbone, "classifier": self._classifier})
+        self.networks.update({"backbone": backbone, "classifier": self._classifier})
         rate = _TRANSFORMER_RATE if hasattr(backbone.network, "pos_embed") else _CNN_RATE
-        self._rates = (rate, _HEAD_RATE)
-        groups = [{"params": backbone.parameters()}, {"params": self._classifier.parameters()}]
-        self._optimiser = torch.optim.AdamW(groups, weight_decay=0.05)
+        self._rates = {"backbone": rate, "classifier": _HEAD_RATE}
+        self.optimisers = {name: adam(self.networks[name].parameters(), decay=0.05) for name in self._rates}
 
-        self.steps = max(min(preset.epochs * len(self._rows), preset.most_images_seen) // preset.batch, 1)
-        self._per_epoch = len(self._rows) // preset.batch
-        self._per_check = max(min(self._per_epoch, self.steps // _LEAST_CHECKS), 1)
-        self.step = 0
-        self.history: list[float] = []
-        self._best: dict[str, Tensor] = {}
+        # A check follows each epoch. Their number does not depend on the batch, which a retry may halve.
+        seen = min(preset.epochs * len(self._rows), preset.most_images_seen)
+        self._checks = max(math.ceil(seen / len(self._rows)), _LEAST_CHECKS)
+        self._per_check = max(seen // self._checks // preset.batch, 1)
+        self.notes["history"], self.stages = [], []
+        for check in range(self._checks):
+            title = f"Fine-tuning: round {check + 1} of at most {self._checks}"
+            self.stages += [
+                Stage(title, self._per_check, self._train_step),
+                Stage(title, 1, self._check, self.held_out.sum() / preset.batch / 3),
+            ]
 
-    def run(self) -> Iterator[bool]:
-        """Yields after each step whether it ended in a check, the time to keep `state`. Ends on the best weights."""
-        while (
-            self.step < self.steps
-            and len(self.history) - 1 - int(np.argmax(self.history or [0])) < self.preset.patience
-        ):
-            self._train_step()
-            self.step += 1
-            checked = self.step % self._per_check == 0 or self.step == self.steps
-            if checked:
-                self._check()
-            yield checked
-        self._model.load_state_dict(self._best)
-        self._model.eval()
+    @property
+    def history(self) -> list[float]:
+        """The score of each check so far."""
+        return list(self.notes["history"])
+
+    @property
+    def steps_checked(self) -> int:
+        return len(self.history) * self._per_check
 
     @torch.no_grad()
     def logits(self, images: NDArray[np.uint8]) -> Floats:
-        self._model.eval()
+        self.networks.eval()
         size = self.backbone.batch_size
         parts = [
             self._forward(self.backbone.batch(list(images[at : at + size])))
@@ -118,48 +120,21 @@ class FineTuning:
         logits = torch.cat(parts)
         return (logits.log_softmax(1) if self.multiclass else logits).cpu().numpy()
 
-    def state(self) -> State:
-        state = nest("adam", moments(self._optimiser)) | nest("now", self._model.state_dict())
-        state |= nest("best", self._best)
-        return state | {
-            "step": torch.tensor(self.step),
-            "history": torch.tensor(self.history, dtype=torch.float64),
-        }
-
-    def restore(self, state: State) -> None:
-        self._model.load_state_dict(part("now", state))
-        self._best, self.step, self.history = (
-            part("best", state),
-            int(state["step"]),
-            state["history"].tolist(),
-        )
-        restore_moments(self._optimiser, part("adam", state))
-
-    def _train_step(self) -> None:
-        # Everything random follows from the seed and the step, so a resumed run is the same run.
-        epoch, place = divmod(self.step, self._per_epoch)
+    def _train_step(self, step: int, _: np.random.Generator) -> Losses:
+        step, steps = self.steps_checked + step, self._checks * self._per_check
         size = self.preset.batch
-        rows = np.random.default_rng([self.seed, epoch]).permutation(self._rows)[
-            place * size : (place + 1) * size
-        ]
-        batch = augment(
-            self.backbone.batch(list(self._images[rows])),
-            np.random.default_rng([self.seed, epoch, place + 1]),
-            self.preset.mirror,
-        )
-        done = self.step / self.steps
-        for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
-            group["lr"] = (
-                rate * min((self.step + 1) / (0.05 * self.steps + 1), 1) * (1 + math.cos(math.pi * done)) / 2
-            )
-        self._model.train()
-        loss = self._loss(self._forward(batch), rows)
-        if not loss.isfinite():
-            raise LearningError("Fine-tuning diverged: its loss is no longer a number.")
-        self._optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call,unused-ignore]
-        nn.utils.clip_grad_norm_(self._model.parameters(), 5.0)
-        self._optimiser.step()
+        epoch, place = divmod(step, len(self._rows) // size)
+        rows = np.random.default_rng([self.seed, 0, epoch]).permutation(self._rows)[place * size :][:size]
+        warmed_up = min((step + 1) / (0.05 * steps + 1), 1)
+        for name, rate in self._rates.items():
+            cosine_decay(self.optimisers[name], rate * warmed_up, step / steps)
+        return self.on_device(self._learn, torch.from_numpy(self._images[rows]), torch.from_numpy(rows))
+
+    def _learn(self, images: Tensor, rows: Tensor) -> Losses:
+        self.networks.train()
+        loss = self._loss(self._forward(augment(images[:, None].float(), mirror=self.preset.mirror)), rows)
+        optimiser_step(loss, *self.optimisers.values(), clip=5.0)
+        return {"classification": loss}
 
     def _forward(self, batch: Tensor) -> Tensor:
         with self.backbone.autocast():
@@ -167,7 +142,7 @@ class FineTuning:
         logits: Tensor = self._classifier(features.float().mean((2, 3)))
         return logits
 
-    def _loss(self, logits: Tensor, rows: Ids) -> Tensor:
+    def _loss(self, logits: Tensor, rows: Tensor) -> Tensor:
         targets, weights = self._targets[rows], self._weights[rows]
         if self.multiclass:
             return -(weights * self._positive_weight * targets * logits.log_softmax(1)).sum(1).mean()
@@ -175,26 +150,28 @@ class FineTuning:
             logits, targets, weights, pos_weight=self._positive_weight
         )
 
-    def _check(self) -> None:
+    def _check(self, *_: Any) -> Losses:
         """By macro AUC. The loss breaks ties, and decides while too few positives are held out."""
         rows = np.flatnonzero(self.held_out)
         logits = np.concatenate(
             [self.logits(self._images[some]) for some in np.array_split(rows, len(rows) // 512 + 1)]
         )
         aucs = self._judge.aucs(logits)
-        loss = self._loss(torch.from_numpy(logits).to(self.backbone.device), rows)
-        self.history.append(float(np.mean(list(aucs.values()) or 0)) - 1e-4 * float(loss))
-        if int(np.argmax(self.history)) == len(self.history) - 1:
-            self._best = {
-                name: value.detach().cpu().clone() for name, value in self._model.state_dict().items()
-            }
+        loss = self._loss(*(torch.from_numpy(each).to(self.device) for each in (logits, rows)))
+        history = self.notes["history"]
+        history.append(float(np.mean(list(aucs.values()) or 0)) - 1e-4 * float(loss))
+        since_best = len(history) - 1 - int(np.argmax(history))
+        if not since_best:
+            self.kept = nest("best", self.networks.state_dict())
+        if since_best == self.preset.patience or len(history) == self._checks:
+            self.networks.load_state_dict(part("best", self.kept))
+            self.step = self.steps - 1
+        return {}
 
 
-def augment(batch: Tensor, rng: np.random.Generator, mirror: bool) -> Tensor:
+def augment(batch: Tensor, *, mirror: bool) -> Tensor:
     """Turn up to 10 degrees, scale and shift up to 10%, and change gamma and contrast."""
-    angle, zoom, right, down, gamma, contrast, side = torch.tensor(
-        rng.uniform(-1, 1, (7, len(batch))), dtype=torch.float32
-    ).to(batch.device)
+    angle, zoom, right, down, gamma, contrast, side = 2 * torch.rand(7, len(batch), device=batch.device) - 1
     cos, sin = (f(angle * math.radians(10)) * (1 + 0.1 * zoom) for f in (torch.cos, torch.sin))
     flip = side.sign() if mirror else torch.ones_like(side)
     affine = torch.stack([cos * flip, -sin, 0.1 * right, sin * flip, cos, 0.1 * down], 1).view(-1, 2, 3)

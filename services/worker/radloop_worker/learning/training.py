@@ -1,9 +1,9 @@
-"""The generators' and the 3D ensemble's loop: named stages of steps, which can be stopped and taken up again."""
+"""The training loop: named stages of steps, which can be stopped and taken up again."""
 
 import json
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,22 +12,25 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from radloop_worker.learning.checkpoints import State, moments, nest, part, restore_moments
+from radloop_worker.learning.cuda_graphs import GraphedStep, Losses
 from radloop_worker.learning.errors import LearningError
 
-Losses = dict[str, Tensor]
+# Takes the step's number within its stage, and returns the losses to plot.
+Step = Callable[[int, np.random.Generator], Losses]
 # A stored generator serves until its training images have grown by this factor.
 RETRAIN_GROWTH = 2
 _CURVE_POINTS = 100
 # No healthy run comes near this. A critic whose penalty has stopped holding it passes it within a few steps.
 _RUNAWAY = 1e6
+# Reading a loss waits for the GPU, so the next batch could not be prepared meanwhile.
+_STEPS_BETWEEN_READINGS = 16
 
 
 @dataclass(frozen=True)
 class Stage:
     name: str
     steps: int
-    # Takes the step's number within the stage, and returns the losses to plot.
-    step: Callable[[int, np.random.Generator], Losses]
+    step: Step
     # Of one step, against the other stages'. Only for telling progress and time.
     cost: float = 1.0
 
@@ -37,14 +40,17 @@ class Training:
 
     stages: list[Stage]
 
-    def __init__(self, seed: int) -> None:
-        self.seed, self.step = seed, 0
+    def __init__(self, device: torch.device, seed: int) -> None:
+        self.device, self.seed, self.step = device, seed, 0
         self.networks = nn.ModuleDict()
         self.optimisers: dict[str, Optimizer] = {}
         # Anything else that later steps depend on.
         self.kept: State = {}
         self.notes: dict[str, Any] = {}
         self._losses: dict[str, list[float]] = {}
+        self._unread: list[tuple[int, list[str], Tensor]] = []
+        self._running: Step | None = None
+        self._graphed: dict[Step | None, GraphedStep] = {}
         torch.manual_seed(seed)
 
     @property
@@ -57,31 +63,30 @@ class Training:
 
     @property
     def progress(self) -> float:
-        starts = np.cumsum([0, *(stage.steps for stage in self.stages)])
-        done = (
-            stage.cost * min(max(self.step - start, 0), stage.steps)
-            for stage, start in zip(self.stages, starts, strict=False)
-        )
-        return float(sum(done) / self.cost)
+        costs = np.cumsum([0, *(stage.cost * stage.steps for stage in self.stages)])
+        return float(np.interp(self.step, self._starts, costs) / self.cost)
 
     def run(self) -> Iterator[Stage]:
         """Yields after each step."""
-        first = 0
-        for stage in self.stages:
+        for stage, first in zip(self.stages, self._starts, strict=False):
+            self._running = stage.step
             while self.step < first + stage.steps:
                 rng = np.random.default_rng([self.seed, self.step])
                 torch.manual_seed(int(rng.integers(2**62)))
-                for name, loss in stage.step(self.step - first, rng).items():
-                    value = float(loss.detach())
-                    if not abs(value) < _RUNAWAY:
-                        raise LearningError(
-                            f"Training diverged at step {self.step + 1:,}: the {name} loss became {value:.3g}. "
-                            "Nothing was published. Try again, or with another preset."
-                        )
-                    self._losses.setdefault(name, []).append(value)
+                losses = stage.step(self.step - first, rng)
                 self.step += 1
+                if losses:
+                    self._unread.append((self.step, list(losses), torch.stack([*losses.values()]).detach()))
+                if len(self._unread) == _STEPS_BETWEEN_READINGS or self.step == first + stage.steps:
+                    self._read_losses()
                 yield stage
-            first += stage.steps
+        self._graphed = {}
+
+    def on_device(self, function: Callable[..., Losses], *inputs: Tensor) -> Losses:
+        """The part of a stage's step that a GPU replays. Only the latest graph is kept, since each holds its memory."""
+        if self._running not in self._graphed:
+            self._graphed = {self._running: GraphedStep(self.device)}
+        return self._graphed[self._running](function, *inputs)
 
     def curves(self) -> dict[str, list[float]]:
         """Each loss, averaged over equal runs of steps."""
@@ -91,39 +96,36 @@ class Training:
         }
 
     def state(self) -> State:
+        self._read_losses()
         state = nest("networks", self.networks.state_dict()) | nest("kept", self.kept)
         for name, optimiser in self.optimisers.items():
             state |= nest(f"optimisers.{name}", moments(optimiser))
         losses = {name: torch.tensor(values) for name, values in self._losses.items()}
         notes = torch.tensor(list(json.dumps(self.notes).encode()), dtype=torch.uint8)
-        return state | nest("losses", losses) | {"step": torch.tensor(self.step), "notes": notes}
+        place = {"step": torch.tensor(self.step), "starts": torch.tensor(self._starts)}
+        return state | nest("losses", losses) | place | {"notes": notes}
 
     def restore(self, state: State) -> None:
+        """With a smaller batch the stages have more steps, and it goes on from the same share of the same stage."""
         self.networks.load_state_dict(part("networks", state))
         for name, optimiser in self.optimisers.items():
             restore_moments(optimiser, part(f"optimisers.{name}", state))
         self._losses = {name: values.tolist() for name, values in part("losses", state).items()}
-        self.step, self.kept = int(state["step"]), part("kept", state)
-        self.notes = json.loads(state["notes"].numpy().tobytes())
+        self.step = round(float(np.interp(int(state["step"]), state["starts"].numpy(), self._starts)))
+        self.kept, self.notes = part("kept", state), json.loads(state["notes"].numpy().tobytes())
 
+    @property
+    def _starts(self) -> list[int]:
+        """The first step of each stage, and the end."""
+        return [0, *accumulate(stage.steps for stage in self.stages)]
 
-def descend(optimiser: Optimizer, loss: Tensor) -> None:
-    """Only this optimiser's weights get gradients, so the other player's cost nothing."""
-    optimiser.zero_grad()
-    torch.autograd.backward(
-        loss, inputs=[each for group in optimiser.param_groups for each in group["params"]]
-    )
-    optimiser.step()
-
-
-def anneal(optimiser: Optimizer, rate: float, done: float) -> None:
-    for group in optimiser.param_groups:
-        group["lr"] = rate * (1 + math.cos(math.pi * done)) / 2
-
-
-@torch.no_grad()
-def follow(average: nn.Module, network: nn.Module, step: int, half_life: float) -> None:
-    """Move an exponential average of the weights. Its memory ramps up, so that it forgets the first steps."""
-    share = 1 - 0.5 ** (1 / max(min(half_life, 0.05 * step), 1e-3))
-    for kept, now in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-        kept.lerp_(now, share) if kept.is_floating_point() else kept.copy_(now)
+    def _read_losses(self) -> None:
+        for step, names, values in self._unread:
+            for name, value in zip(names, values.tolist(), strict=True):
+                if not abs(value) < _RUNAWAY:
+                    raise LearningError(
+                        f"Training diverged at step {step:,}: the {name} loss became {value:.3g}. "
+                        "Nothing was published. Try again, or with another preset."
+                    )
+                self._losses.setdefault(name, []).append(value)
+        self._unread = []

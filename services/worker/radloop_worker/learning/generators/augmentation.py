@@ -15,15 +15,11 @@ def augment(images: Tensor, strength: float = 1.0, *, cutout: bool = True) -> Te
     images = (images - mean) * (1 + contrast) + mean + brightness
     reach = round(strength * _SHIFT * side)
     padded = functional.pad(images, (reach,) * 4)
-    corners = torch.randint(2 * reach + 1, (count, 2)).tolist()
-    images = torch.stack(
-        [
-            each[:, top : top + side, left : left + side]
-            for each, (top, left) in zip(padded, corners, strict=True)
-        ]
-    )
+    places = torch.arange(side, device=images.device)
+    rows, columns = places + torch.randint(2 * reach + 1, (2, count, 1, 1), device=images.device)
+    images = padded.take_along_dim(rows[..., None], 2).take_along_dim(columns[:, :, None], 3)
     if not cutout:
         return images
     centres = torch.randint(side, (2, count, 1), device=images.device)
-    rows, columns = (torch.arange(side, device=images.device) - centres).abs() < _CUTOUT * side / 2
+    rows, columns = (places - centres).abs() < _CUTOUT * side / 2
     return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0)

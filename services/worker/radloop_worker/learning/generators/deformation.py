@@ -23,12 +23,18 @@ def control_points(seeds: Sequence[int]) -> Tensor:
     return torch.from_numpy(shifts.clip(-_LIMIT, _LIMIT)).float()
 
 
+def random_points(rng: np.random.Generator, count: int) -> Tensor:
+    return control_points(rng.integers(2**62, size=count).tolist())
+
+
 def deform(images: Tensor, points: Tensor, *, sharp: bool = True) -> Tensor:
     """The same points deform an image and its mask alike, at any size. Bilinear sampling would blur a film."""
-    shifts = spline(points.to(images.device), images.shape)
-    unmoved = torch.eye(2, 3, device=images.device)[None]
-    grid = functional.affine_grid(unmoved, [1, *images.shape[1:]], align_corners=False)
-    grid = grid + 2 * shifts.permute(0, 2, 3, 1)
+    # Not affine_grid, which under autocast rounds the places to half a pixel.
+    down, across = (
+        (2 * torch.arange(side, device=images.device) + 1) / side - 1 for side in images.shape[-2:]
+    )
+    unmoved = torch.stack(torch.meshgrid(across, down, indexing="xy"), 2)
+    grid = unmoved + 2 * spline(points, images.shape).permute(0, 2, 3, 1)
     return functional.grid_sample(
         images, grid, "bicubic" if sharp else "bilinear", "border", align_corners=False
     )
@@ -36,12 +42,13 @@ def deform(images: Tensor, points: Tensor, *, sharp: bool = True) -> Tensor:
 
 def spline(points: Tensor, shape: Sequence[int]) -> Tensor:
     """The smooth surface over a square grid of control points, sampled at the last two sizes of `shape`."""
-    down, across = (_basis(side, points.shape[-1]).to(points.device) for side in shape[-2:])
+    down, across = (_basis(side, points.shape[-1], points.device) for side in shape[-2:])
     with torch.autocast(points.device.type, enabled=False):  # half precision would show as steps
         return down @ points.float() @ across.T
 
 
 @lru_cache(maxsize=64)
-def _basis(side: int, points: int) -> Tensor:
+def _basis(side: int, points: int, device: torch.device) -> Tensor:
     knots = np.pad(np.linspace(0, 1, points - 2), 3, mode="edge")
-    return torch.from_numpy(BSpline.design_matrix((np.arange(side) + 0.5) / side, knots, 3).toarray()).float()
+    basis = BSpline.design_matrix((np.arange(side) + 0.5) / side, knots, 3).toarray()
+    return torch.from_numpy(basis).float().to(device)

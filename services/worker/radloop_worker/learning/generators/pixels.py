@@ -1,5 +1,7 @@
 """Between stored grey images and the (images, 1, rows, columns) tensors, from -1 to 1, that generators work on."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 import torch
@@ -32,7 +34,11 @@ def readable(image: Grey) -> Grey:
 
 
 def to_tensor(images: Squares, device: torch.device) -> Tensor:
-    return torch.tensor(images, device=device)[:, None].float() / 127.5 - 1
+    return scaled(torch.tensor(images, device=device))
+
+
+def scaled(squares: Tensor) -> Tensor:
+    return squares[:, None].float() / 127.5 - 1
 
 
 def to_grey(images: Tensor) -> Squares:
@@ -43,6 +49,17 @@ def resized(images: Tensor, size: int | tuple[int, ...] | torch.Size) -> Tensor:
     rows, columns = (size, size) if isinstance(size, int) else size[-2:]
     if images.shape[-2:] == (rows, columns):
         return images
-    if images.shape[-2] >= rows and images.shape[-1] >= columns:
-        return functional.adaptive_avg_pool2d(images, (rows, columns))
-    return functional.interpolate(images, (rows, columns), mode="bilinear")
+    if images.shape[-2] < rows or images.shape[-1] < columns:
+        return functional.interpolate(images, (rows, columns), mode="bilinear")
+    # Adaptive average pooling, which MPS has only for sizes that divide evenly.
+    down, across = (
+        _windows(before, after, images.device)
+        for before, after in zip(images.shape[-2:], (rows, columns), strict=True)
+    )
+    with torch.autocast(images.device.type, enabled=False):
+        return down @ images.float() @ across.T
+
+
+@lru_cache(maxsize=64)
+def _windows(before: int, after: int, device: torch.device) -> Tensor:
+    return functional.adaptive_avg_pool1d(torch.eye(before), after).T.to(device)

@@ -10,10 +10,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from radloop_worker.learning.arrays import PRESENT, Ids, Labels
+from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.errors import LearningError
+from radloop_worker.learning.optimisers import adam, cosine_decay
 from radloop_worker.learning.targets import loss_targets
-from radloop_worker.learning.training import Losses, Stage, Training, anneal
+from radloop_worker.learning.training import Stage, Training
 from radloop_worker.learning.volumes.networks import Ensemble, Layout
 from radloop_worker.learning.volumes.presets import Preset
 from radloop_worker.learning.volumes.vote import Vote
@@ -38,8 +40,8 @@ class EnsembleTraining(Training):
         multiclass: bool,
         may_mirror: bool,
     ) -> None:
-        super().__init__(seed)
-        self.cubes, self.labels, self.preset, self.device = cubes, labels, preset, device
+        super().__init__(device, seed)
+        self.cubes, self.labels, self.preset = cubes, labels, preset
         self.multiclass, self.may_mirror = multiclass, may_mirror
         self.chances = oversampling(labels, patients, multiclass=multiclass)
         self._targets, self._weights = (
@@ -52,7 +54,7 @@ class EnsembleTraining(Training):
         )
         self._steps, self.stages = math.ceil(seen / preset.batch), []
         for at, (network, side) in enumerate(zip(self.model.networks, layout.sides, strict=True)):
-            self.optimisers[str(at)] = torch.optim.Adam(network.parameters(), preset.rate)
+            self.optimisers[str(at)] = adam(network.parameters(), preset.rate)
             title = f"Training network {at + 1} of 2, at {side} voxels a side"
             self.stages.append(Stage(title, self._steps, partial(self._step, at), side**3))
 
@@ -60,14 +62,14 @@ class EnsembleTraining(Training):
         logits = np.stack([self.model.logits(each) for each in self.cubes])
         return Vote.fit(logits, self.labels, multiclass=self.multiclass)
 
-    def accumulate(self, at: int, cubes: Tensor, rows: Ids, at_once: int) -> Tensor:
+    def accumulate(self, at: int, cubes: Tensor, rows: Tensor, at_once: int) -> Tensor:
         """Leaves the gradient of the batch's mean loss in network `at`, having held only `at_once` of it in memory."""
         network, total = self.model.networks[at].train(), torch.zeros((), device=self.device)
         network.zero_grad()
         for start in range(0, len(rows), at_once):
             some = rows[start : start + at_once]
             with autocast(self.device):
-                logits = network(self.model.centred(cubes[start : start + at_once].to(self.device)))
+                logits = network(self.model.centred(cubes[start : start + at_once]))
             targets, weights = self._targets[some], self._weights[some]
             if self.multiclass:
                 loss = -(weights * targets * logits.log_softmax(1)).sum() / len(rows)
@@ -81,14 +83,21 @@ class EnsembleTraining(Training):
 
     def _step(self, at: int, step: int, rng: np.random.Generator) -> Losses:
         preset, optimiser = self.preset, self.optimisers[str(at)]
+
+        def learn(cubes: Tensor, rows: Tensor, moves: Tensor) -> Losses:
+            cubes = cubes[:, None].float()
+            loss = self.accumulate(
+                at, cubes if preset.as_published else moved(cubes, moves), rows, preset.at_once
+            )
+            optimiser.step()
+            optimiser.zero_grad()
+            return {f"network {at + 1}": loss}
+
         rows = rng.choice(len(self.cubes), preset.batch, p=self.chances)
-        cubes = torch.tensor(self.cubes[rows], device=self.device)[:, None].float()
         if not preset.as_published:
-            cubes = augment(cubes, rng, mirror=self.may_mirror)
-            anneal(optimiser, preset.rate * min(20 * (step + 1) / self._steps, 1), step / self._steps)
-        loss = self.accumulate(at, cubes, rows, preset.at_once)
-        optimiser.step()
-        return {f"network {at + 1}": loss}
+            cosine_decay(optimiser, preset.rate * min(20 * (step + 1) / self._steps, 1), step / self._steps)
+        moves = random_moves(rng, len(rows), mirror=self.may_mirror)
+        return self.on_device(learn, torch.from_numpy(self.cubes[rows]), torch.from_numpy(rows), moves)
 
 
 def oversampling(labels: Labels, patients: Ids, *, multiclass: bool) -> NDArray[np.float64]:
@@ -107,9 +116,8 @@ def oversampling(labels: Labels, patients: Ids, *, multiclass: bool) -> NDArray[
     return shares
 
 
-def augment(cubes: Tensor, rng: np.random.Generator, *, mirror: bool) -> Tensor:
+def random_moves(rng: np.random.Generator, count: int, *, mirror: bool) -> Tensor:
     """Turn about the long axis, and shift. It neither scales nor blurs: size and density are signs of disease."""
-    count = len(cubes)
     angle = rng.uniform(-1, 1, count) * (math.pi if mirror else math.radians(10))
     affine = np.zeros((count, 3, 4), np.float32)
     affine[:, 0, 0] = affine[:, 1, 1] = np.cos(angle)
@@ -117,7 +125,9 @@ def augment(cubes: Tensor, rng: np.random.Generator, *, mirror: bool) -> Tensor:
     if mirror:
         affine *= rng.choice([-1, 1], (count, 3, 1))
     affine[:, :, 3] = rng.uniform(-0.1, 0.1, (count, 3))
-    grid = functional.affine_grid(
-        torch.from_numpy(affine).to(cubes.device), list(cubes.shape), align_corners=False
-    )
+    return torch.from_numpy(affine)
+
+
+def moved(cubes: Tensor, moves: Tensor) -> Tensor:
+    grid = functional.affine_grid(moves, list(cubes.shape), align_corners=False)
     return functional.grid_sample(cubes, grid, "nearest", align_corners=False)

@@ -55,15 +55,20 @@ def normalised_mutual_information(images: Tensor, others: Tensor, bins: int = _B
 class VggDistance(nn.Module):
     """The mean squared difference at VGG16's relu4_1."""
 
+    mean: Tensor
+    std: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         network: Any = load_network(PAPER_NETWORKS["vgg16"], 224)
         self.layers = network.features[: _RELU4_1 + 1].requires_grad_(False).eval()
-        self.mean, self.std = (network.pretrained_cfg[name] for name in ("mean", "std"))
+        for name in ("mean", "std"):
+            self.register_buffer(name, torch.tensor(network.pretrained_cfg[name]).view(1, 3, 1, 1))
 
     def forward(self, images: Tensor, others: Tensor) -> Tensor:
-        mean, std = (images.new_tensor(each).view(1, 3, 1, 1) for each in (self.mean, self.std))
-        ours, theirs = (self.layers(((each + 1) / 2 - mean) / std).float() for each in (images, others))
+        ours, theirs = (
+            self.layers(((each + 1) / 2 - self.mean) / self.std).float() for each in (images, others)
+        )
         return functional.mse_loss(ours, theirs)
 
 

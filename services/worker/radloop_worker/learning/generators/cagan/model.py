@@ -47,18 +47,21 @@ class Cagan(nn.Module):
             masks: Tensor = self.lungs(images).sigmoid()
         return masks
 
+    def variations(self, seeds: Sequence[int]) -> Tensor:
+        """What each seed stands for: the control points of a deformation, or for DAGAN z itself."""
+        if self.variant is not Variant.DAGAN:
+            return control_points(seeds)
+        noise = [np.random.default_rng(seed).standard_normal(CODE, np.float32) for seed in seeds]
+        return torch.from_numpy(np.stack(noise))
+
     @torch.no_grad()
     def inputs(
-        self, images: Tensor, masks: Tensor, seeds: Sequence[int]
+        self, images: Tensor, masks: Tensor, variations: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """What the generator is shown, the new masks, z, and the films that its output should resemble."""
         if self.variant is Variant.DAGAN:
-            noise = np.stack(
-                [np.random.default_rng(seed).standard_normal(CODE, np.float32) for seed in seeds]
-            )
-            return images, masks, torch.from_numpy(noise).to(self.device), images
-        points = control_points(seeds)
-        masks, wanted = deform(masks, points, sharp=False), deform(images, points).clamp(-1, 1)
+            return images, masks, variations, images
+        masks, wanted = deform(masks, variations, sharp=False), deform(images, variations).clamp(-1, 1)
         return images if self.preset.as_published else wanted, masks, self.shapes.code(masks), wanted
 
     @torch.no_grad()
@@ -69,8 +72,8 @@ class Cagan(nn.Module):
         source, wanted = (torch.from_numpy(signs(each)).to(self.device) for each in (label[None], targets))
         made: list[Grey] = []
         for at in range(0, len(seeds), 8):
-            count = len(seeds[at : at + 8])
-            films, masks = (each.expand(count, -1, -1, -1) for each in (film, mask))
-            shown, masks, code, _ = self.inputs(films, masks, seeds[at : at + 8])
+            variations = self.variations(seeds[at : at + 8]).to(self.device)
+            films, masks = (each.expand(len(variations), -1, -1, -1) for each in (film, mask))
+            shown, masks, code, _ = self.inputs(films, masks, variations)
             made += list(to_grey(self.generator(shown, masks, code, source, wanted[at : at + 8])))
         return made

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from radloop_worker.learning.arrays import Floats
 from radloop_worker.learning.backbone import GRID, PAPER_NETWORKS, Backbone
 from radloop_worker.learning.generators.pixels import Squares, to_tensor
 
@@ -17,7 +18,7 @@ _RIDGE = 1.0
 
 
 class Teacher(nn.Module):
-    def __init__(self, images: Squares, answers: Tensor, device: torch.device) -> None:
+    def __init__(self, images: Squares, answers: Floats, device: torch.device) -> None:
         super().__init__()
         self.backbone = Backbone(PAPER_NETWORKS["resnet18"], images.shape[1]).requires_grad_(False).to(device)
         self.backbone.stages = [2, 3]
@@ -34,8 +35,8 @@ class Teacher(nn.Module):
         for finding, column in enumerate(answers.T):
             if not ((column > 0).any() and (column < 0).any()):
                 continue
-            known = column != 0
-            values = column[known] - column[known].mean()
+            known = np.flatnonzero(column)
+            values = torch.from_numpy(column[known] - column[known].mean()).to(device)
             inverse = torch.linalg.inv(
                 products[known][:, known] + ridge * torch.eye(len(values), device=device)
             )
@@ -43,9 +44,8 @@ class Teacher(nn.Module):
             scores = features[known] @ weight
             self._weight[:, finding] = weight / scores.std()
             for present, share in ((0, 0.1), (1, 0.9)):
-                self._aims[finding, present] = (scores[(values > 0) == present] / scores.std()).quantile(
-                    share
-                )
+                cases = np.flatnonzero((column[known] > 0) == present)
+                self._aims[finding, present] = (scores[cases] / scores.std()).quantile(share)
 
     def forward(self, images: Tensor, findings: Tensor, present: Tensor) -> Tensor:
         """How far short each image falls of a plain case of its target. Going further earns nothing."""

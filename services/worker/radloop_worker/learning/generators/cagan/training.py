@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radloop_worker.learning.arrays import ABSENT, PRESENT, Ids, Labels
+from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.generators.augmentation import augment
 from radloop_worker.learning.generators.cagan import losses
@@ -19,9 +20,10 @@ from radloop_worker.learning.generators.cagan.model import Cagan, Variant
 from radloop_worker.learning.generators.cagan.networks import Critic
 from radloop_worker.learning.generators.cagan.presets import Preset
 from radloop_worker.learning.generators.cagan.teacher import Teacher
-from radloop_worker.learning.generators.deformation import control_points, deform
-from radloop_worker.learning.generators.pixels import Squares, resized, to_tensor
-from radloop_worker.learning.training import Losses, Stage, Training, anneal, descend, follow
+from radloop_worker.learning.generators.deformation import deform, random_points
+from radloop_worker.learning.generators.pixels import Squares, resized, scaled
+from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step, update_ema
+from radloop_worker.learning.training import Stage, Training
 
 LEAST_MASKS = 10
 DEFORMATIONS = 200  # for each image
@@ -49,8 +51,8 @@ class CaganTraining(Training):
     def __init__(
         self, films: Films, preset: Preset, device: torch.device, seed: int, variant: Variant = Variant.CAGAN
     ) -> None:
-        super().__init__(seed)
-        self.films, self.preset, self.device, self.variant = films, preset, device, variant
+        super().__init__(device, seed)
+        self.films, self.preset, self.variant = films, preset, variant
         self.goals = required_goals(films.labels, multiclass=films.multiclass)
         findings = films.labels.shape[1]
         self.model = Cagan(preset, findings, variant)
@@ -61,18 +63,22 @@ class CaganTraining(Training):
         self.networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.model.eval()
         self.optimisers = {
-            "lungs": torch.optim.Adam(self.model.lungs.parameters()),
-            "shapes": torch.optim.Adam(self.model.shapes.parameters()),
-            "generator": torch.optim.Adam(self.generator.parameters(), preset.rate, preset.betas, fused=True),
-            "critic": torch.optim.Adam(self.critic.parameters(), preset.rate, preset.betas, fused=True),
+            "lungs": adam(self.model.lungs.parameters()),
+            "shapes": adam(self.model.shapes.parameters()),
+            "generator": adam(self.generator.parameters(), preset.rate, preset.betas),
+            "critic": adam(self.critic.parameters(), preset.rate, preset.betas),
         }
+        lung_step = partial(self._mask_step, "lungs", preset.lung_steps)
+        shape_step = partial(self._mask_step, "shapes", preset.shape_steps)
         self.stages = [
-            Stage("Learning where the lungs are", preset.lung_steps, self._lung_step, 0.27),
-            Stage("Learning their shapes", preset.shape_steps, self._shape_step, 0.02),
+            Stage("Learning where the lungs are", preset.lung_steps, lung_step, 0.27),
+            Stage("Learning their shapes", preset.shape_steps, shape_step, 0.02),
             Stage("Warming up the generator", preset.warm_up_steps, self._warm_up_step, 0.3),
             Stage("Training the generator", preset.steps, self._adversarial_step),
         ]
-        self._answers = torch.from_numpy(signs(films.labels)).to(device)
+        self._answers = signs(films.labels)
+        # The last quarter of a batch keeps its label.
+        self._changed = preset.batch * 3 // 4 if variant is Variant.CAGAN else 0
         self._having = {
             (finding, code): np.flatnonzero(column == code)
             for finding, column in enumerate(films.labels.T)
@@ -100,81 +106,96 @@ class CaganTraining(Training):
     @cached_property
     def _vgg(self) -> losses.VggDistance:
         with torch.random.fork_rng([]):
-            return losses.VggDistance().to(self.device)
+            return losses.VggDistance().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
-    def _outlined_batch(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def _mask_step(self, name: str, steps: int, step: int, rng: np.random.Generator) -> Losses:
+        network, optimiser = self.model.get_submodule(name), self.optimisers[name]
+
+        def learn(films: Tensor, outlines: Tensor, points: Tensor) -> Losses:
+            pair = resized(torch.cat([scaled(films), scaled(outlines)], 1), self.preset.lung_pixels)
+            images, masks = ((deform(pair, points, sharp=False) + 1) / 2).chunk(2, 1)
+            images = 2 * images.clamp_min(0) ** (0.25 * torch.randn_like(images[..., :1, :1])).exp() - 1
+            with autocast(self.device):
+                logits = network.train()(images if name == "lungs" else masks)
+            network.eval()
+            optimiser_step(loss := mask_loss(logits, masks), optimiser)
+            return {"lung mask" if name == "lungs" else "lung shape": loss}
+
         rows = rng.integers(len(self._outlines[0]), size=self.preset.batch)
-        pair = torch.cat([to_tensor(each[rows], self.device) for each in self._outlines], 1)
-        points = 1.5 * control_points(rng.integers(2**62, size=len(rows)).tolist())
-        images, masks = ((deform(resized(pair, self.preset.lung_pixels), points, sharp=False) + 1) / 2).chunk(
-            2, 1
-        )
-        return 2 * images.clamp_min(0) ** (0.25 * torch.randn_like(images[..., :1, :1])).exp() - 1, masks
+        cosine_decay(optimiser, _MASK_RATE, step / steps)
+        pairs = (torch.from_numpy(each[rows]) for each in self._outlines)
+        return self.on_device(learn, *pairs, 1.5 * random_points(rng, len(rows)))
 
-    def _lung_step(self, step: int, rng: np.random.Generator) -> Losses:
-        images, masks = self._outlined_batch(rng)
-        return {"lung mask": self._fit_masks("lungs", images, masks, step / self.preset.lung_steps)}
-
-    def _shape_step(self, step: int, rng: np.random.Generator) -> Losses:
-        _, masks = self._outlined_batch(rng)
-        return {"lung shape": self._fit_masks("shapes", masks, masks, step / self.preset.shape_steps)}
-
-    def _fit_masks(self, name: str, shown: Tensor, masks: Tensor, done: float) -> Tensor:
-        network = self.model.get_submodule(name).train()
-        with autocast(self.device):
-            logits = network(shown)
-        network.eval()
-        anneal(self.optimisers[name], _MASK_RATE, done)
-        descend(self.optimisers[name], loss := mask_loss(logits, masks))
-        return loss
-
-    def _generate(self, rows: Ids, targets: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        images = to_tensor(self.films.images[rows], self.device)
+    def _batch(self, rows: Ids, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """Films, their answers, and how each is to vary."""
         seeds = rows * DEFORMATIONS + rng.integers(DEFORMATIONS, size=len(rows))
-        shown, masks, code, wanted = self.model.inputs(images, self.model.masks(images), seeds.tolist())
+        films, answers = (torch.from_numpy(each[rows]) for each in (self.films.images, self._answers))
+        return films, answers, self.model.variations(seeds.tolist())
+
+    def _generate(
+        self, films: Tensor, answers: Tensor, variations: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        images = scaled(films)
+        shown, masks, code, wanted = self.model.inputs(images, self.model.masks(images), variations)
         with autocast(self.device):
-            return self.generator(shown, masks, code, self._answers[rows], targets), wanted
+            return self.generator(shown, masks, code, answers, targets), wanted
 
     def _warm_up_step(self, step: int, rng: np.random.Generator) -> Losses:
+        def learn(films: Tensor, answers: Tensor, variations: Tensor) -> Losses:
+            loss = functional.mse_loss(*self._generate(films, answers, variations, answers))
+            optimiser_step(loss, self.optimisers["generator"])
+            return {"warm-up": loss}
+
         rows = rng.integers(len(self.films.images), size=self.preset.batch)
-        descend(
-            self.optimisers["generator"],
-            loss := functional.mse_loss(*self._generate(rows, self._answers[rows], rng)),
-        )
-        follow(self.model.generator, self.generator, 0, 0)
-        return {"warm-up": loss}
+        terms = self.on_device(learn, *self._batch(rows, rng))
+        update_ema(self.model.generator, self.generator, 0, 0)
+        return terms
 
     def _adversarial_step(self, step: int, rng: np.random.Generator) -> Losses:
         preset, labels, multiclass = self.preset, self.films.labels, self.films.multiclass
-        # Every goal is drawn equally often, however rare. The last quarter of the batch keeps its label.
+        # Every goal is drawn equally often, however rare.
         goals = [self.goals[at] for at in rng.integers(len(self.goals), size=preset.batch)]
-        changed = preset.batch * 3 // 4 if self.variant is Variant.CAGAN else 0
         real_rows = np.array([rng.choice(self._having[goal.finding, goal.code]) for goal in goals])
         rows = np.array(
             [
-                rng.choice(self._having[goal.finding, goal.code ^ (at < changed)])
+                rng.choice(self._having[goal.finding, goal.code ^ (at < self._changed)])
                 for at, goal in enumerate(goals)
             ]
         )
         wanted_labels = [
             goal.applied(labels[row], multiclass=multiclass) for goal, row in zip(goals, rows, strict=True)
         ]
-        targets = torch.from_numpy(signs(np.stack(wanted_labels))).to(self.device)
-        findings, present = torch.tensor(
-            [(goal.finding, goal.present) for goal in goals], device=self.device
-        ).T
-        asked = 2 * findings + present
+        if not preset.as_published:
+            for name in ("generator", "critic"):
+                cosine_decay(self.optimisers[name], preset.rate, max(2 * step / preset.steps - 1, 0))
+        terms = self.on_device(
+            self._play,
+            torch.tensor([(goal.finding, goal.present) for goal in goals]),
+            torch.from_numpy(signs(np.stack(wanted_labels))),
+            *(torch.from_numpy(each[real_rows]) for each in (self.films.images, self._answers)),
+            random_points(rng, len(rows)),
+            *self._batch(rows, rng),
+        )
+        update_ema(self.model.generator, self.generator, step, preset.steps / 20)
+        return terms
 
-        fake, wanted = self._generate(rows, targets, rng)
-        real = to_tensor(self.films.images[real_rows], self.device)
+    def _play(
+        self,
+        goals: Tensor,
+        targets: Tensor,
+        real: Tensor,
+        real_answers: Tensor,
+        points: Tensor,
+        *batch: Tensor,
+    ) -> Losses:
+        preset, changed, multiclass = self.preset, self._changed, self.films.multiclass
+        findings, present = goals.T
+        asked, real = 2 * findings + present, scaled(real)
+        films, answers, variations = batch
+        fake, wanted = self._generate(films, answers, variations, targets)
         seen = fake
         if not preset.as_published:  # deformed as well, so that resampling gives nothing away
-            real = augment(
-                deform(real, control_points(rng.integers(2**62, size=len(rows)).tolist())), 0.4, cutout=False
-            )
-            seen = augment(fake, 0.4, cutout=False)
-            for name in ("generator", "critic"):
-                anneal(self.optimisers[name], preset.rate, max(2 * step / preset.steps - 1, 0))
+            real, seen = (augment(each, 0.4, cutout=False) for each in (deform(real, points), fake))
         if self.variant is Variant.DAGAN:  # "another film of this one's class?"
             real, seen = torch.cat([real, wanted], 1), torch.cat([seen, wanted], 1)
 
@@ -186,14 +207,10 @@ class CaganTraining(Training):
             "gradient penalty": losses.gradient_penalty(
                 lambda each: self.critic(each, asked)[0], real, seen, mix
             ),
-            "class, real": losses.class_loss(
-                logits[: len(real)], self._answers[real_rows], multiclass=multiclass
-            ),
+            "class, real": losses.class_loss(logits[: len(real)], real_answers, multiclass=multiclass),
         }
-        descend(  # Eq. 5
-            self.optimisers["critic"],
-            terms["critic"] + losses.PENALTY_WEIGHT * terms["gradient penalty"] + terms["class, real"],
-        )
+        total = terms["critic"] + losses.PENALTY_WEIGHT * terms["gradient penalty"] + terms["class, real"]
+        optimiser_step(total, self.optimisers["critic"])  # Eq. 5
 
         with autocast(self.device):
             realness, logits = self.critic(seen, asked)
@@ -209,6 +226,5 @@ class CaganTraining(Training):
         if changed and preset.teacher_weight:
             terms["teacher"] = self._teacher(seen[:changed], findings[:changed], present[:changed])
             total = total + preset.teacher_weight * terms["teacher"]
-        descend(self.optimisers["generator"], total)  # Eq. 6
-        follow(self.model.generator, self.generator, step, preset.steps / 20)
+        optimiser_step(total, self.optimisers["generator"])  # Eq. 6
         return terms

@@ -28,7 +28,8 @@ class _Depthwise(nn.Module):
         self.convolution = convolution
 
     def forward(self, features: Tensor) -> Tensor:
-        result: Tensor = _ByFlippedKernel.apply(features, self.convolution)
+        layer = self.convolution
+        result: Tensor = _ByFlippedKernel.apply(features, layer) if features.is_cpu else layer(features)
         return result
 
 

@@ -5,12 +5,13 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.generators.augmentation import augment
 from radloop_worker.learning.generators.projected.discriminators import Discriminators, Projector, hinge_loss
 from radloop_worker.learning.generators.projected.generator import Generator
 from radloop_worker.learning.generators.projected.presets import Preset
-from radloop_worker.learning.training import Losses, descend, follow
+from radloop_worker.learning.optimisers import adam, optimiser_step, update_ema
 
 
 class Game(nn.Module):
@@ -21,12 +22,10 @@ class Game(nn.Module):
         self.preset = preset
         self.generator, self.discriminators = Generator(preset), Discriminators(preset)
         self.average = copy.deepcopy(self.generator).eval()
-        self.register_buffer("played", torch.tensor(0))
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.register_buffer("played", torch.tensor(0))  # on the CPU, so that reading it never waits
         self.optimisers = {
-            name: torch.optim.Adam(
-                self.get_submodule(name).parameters(), preset.rate, (0.0, 0.99), fused=True
-            )
+            name: adam(self.get_submodule(name).parameters(), preset.rate, (0.0, 0.99))
             for name in ("generator", "discriminators")
         }
 
@@ -42,7 +41,7 @@ class Game(nn.Module):
                 [torch.cat([a, b.detach()]) for a, b in zip(reals, fakes, strict=True)]
             )
         terms = {"discriminators": torch.stack([hinge_loss(*each.chunk(2)) for each in logits]).sum()}
-        descend(self.optimisers["discriminators"], terms["discriminators"])
+        optimiser_step(terms["discriminators"], self.optimisers["discriminators"])
 
         with autocast(real.device):
             logits = self.discriminators(fakes)
@@ -50,9 +49,10 @@ class Game(nn.Module):
         if self.preset.anchor_weight:
             terms["anchor"] = (drawn - real).abs().mean()
             total = total + self.preset.anchor_weight * terms["anchor"]
-        descend(self.optimisers["generator"], total)
-        self.played += 1
-        follow(
-            self.average, self.generator, int(self.played), self.preset.first_images / self.preset.batch / 20
-        )
+        optimiser_step(total, self.optimisers["generator"])
         return terms
+
+    def update_average(self) -> None:
+        self.played += 1
+        half_life = self.preset.first_images / self.preset.batch / 20
+        update_ema(self.average, self.generator, int(self.played), half_life)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radloop_worker.learning.generators.deformation import control_points, deform
-from radloop_worker.learning.generators.pixels import Squares, resized, to_tensor
+from radloop_worker.learning.generators.deformation import deform, random_points
+from radloop_worker.learning.generators.pixels import Squares, resized, scaled
 from radloop_worker.learning.generators.projected.generator import LATENT
 
 _COMPONENTS, _SAMPLE, _SIDE = 40, 600, 32
@@ -17,21 +17,21 @@ _COMPONENTS, _SAMPLE, _SIDE = 40, 600, 32
 
 class Sketches:
     def __init__(self, images: Squares, device: torch.device, seed: int) -> None:
-        self._device = device
         rng = np.random.default_rng(seed)
-        sample = torch.cat(
-            [resized(self._varied(images, 50, rng), _SIDE).flatten(1) for _ in range(_SAMPLE // 50)]
-        ).cpu()
+        batches = (draw(images, 50, rng) for _ in range(_SAMPLE // 50))
+        varied = (deform(scaled(films.to(device)), points.to(device)) for films, points in batches)
+        sample = torch.cat([resized(each, _SIDE).flatten(1) for each in varied]).cpu()
         _, spread, axes = torch.linalg.svd(sample - sample.mean(0), full_matrices=False)
         self._mean = sample.mean(0).to(device)
         self._whiten = (axes.T * len(sample) ** 0.5 / spread.clamp_min(1e-3))[:, :_COMPONENTS].to(device)
 
-    def draw(self, pool: Squares, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Latents, and the images to draw from them."""
-        images, latents = self._varied(pool, count, rng), torch.randn(count, LATENT, device=self._device)
+    def __call__(self, films: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The deformed films, and the latents to draw them from."""
+        images, latents = deform(scaled(films), points), torch.randn(len(films), LATENT, device=films.device)
         latents[:, :_COMPONENTS] = (resized(images, _SIDE).flatten(1) - self._mean) @ self._whiten
-        return latents, images
+        return images, latents
 
-    def _varied(self, pool: Squares, count: int, rng: np.random.Generator) -> Tensor:
-        images = to_tensor(pool[rng.integers(len(pool), size=count)], self._device)
-        return deform(images, 0.6 * control_points(rng.integers(2**62, size=count).tolist()))
+
+def draw(pool: Squares, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Films at random, and the control points that deform each."""
+    return torch.from_numpy(pool[rng.integers(len(pool), size=count)]), 0.6 * random_points(rng, count)

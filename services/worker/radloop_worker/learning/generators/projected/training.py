@@ -10,20 +10,23 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from radloop_worker.learning.checkpoints import moments, nest, part, restore_moments
+from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.device import autocast
-from radloop_worker.learning.generators.pixels import Squares, to_tensor
+from radloop_worker.learning.generators.pixels import Squares, scaled
 from radloop_worker.learning.generators.projected import vae
 from radloop_worker.learning.generators.projected.discriminators import Projector
 from radloop_worker.learning.generators.projected.game import Game
 from radloop_worker.learning.generators.projected.generator import LATENT
 from radloop_worker.learning.generators.projected.model import ProjectedGan
 from radloop_worker.learning.generators.projected.presets import Preset
-from radloop_worker.learning.generators.projected.sketches import Sketches
+from radloop_worker.learning.generators.projected.sketches import Sketches, draw
 from radloop_worker.learning.generators.quality import Yardstick
 from radloop_worker.learning.generators.screening import Screen
-from radloop_worker.learning.training import Losses, Stage, Training, anneal, descend, follow
+from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step, update_ema
+from radloop_worker.learning.training import Stage, Training
 
 LEAST_IMAGES = 6
 # With fewer real images than this to measure against, FID is mostly bias, and KID chooses the weights.
@@ -44,22 +47,16 @@ class ProjectedTraining(Training):
         *,
         enforce: bool = True,
     ) -> None:
-        super().__init__(seed)
-        self.real, self.yardstick, self.preset, self.device, self.enforce = (
-            real,
-            yardstick,
-            preset,
-            device,
-            enforce,
-        )
+        super().__init__(device, seed)
+        self.real, self.yardstick, self.preset, self.enforce = real, yardstick, preset, enforce
         self.model = ProjectedGan(preset).to(device).eval()
         self.projector = Projector(preset).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.games = {"grown": Game(preset, device), "control": Game(preset, device)}
         self._cycle_best = copy.deepcopy(self.model.generator)
         self.networks.update({"model": self.model, "cycle_best": self._cycle_best, **self.games})
         self.optimisers = {
-            "vae": torch.optim.Adam(self.model.vae.parameters(), 1e-3),
-            "warm-up": torch.optim.Adam(self.games["grown"].generator.parameters(), fused=True),
+            "vae": adam(self.model.vae.parameters()),
+            "warm-up": adam(self.games["grown"].generator.parameters()),
         } | {
             f"{arm}-{name}": each
             for arm, game in self.games.items()
@@ -100,20 +97,28 @@ class ProjectedTraining(Training):
         return Sketches(self.real, self.device, self.seed)
 
     def _vae_step(self, step: int, rng: np.random.Generator) -> Losses:
-        images = to_tensor(self.real[rng.integers(len(self.real), size=vae.BATCH)], self.device)
-        descend(self.optimisers["vae"], loss := self.model.vae.loss(images))
-        return {"VAE": loss}
+        def learn(films: Tensor) -> Losses:
+            optimiser_step(loss := self.model.vae.loss(scaled(films)), self.optimisers["vae"])
+            return {"VAE": loss}
+
+        return self.on_device(
+            learn, torch.from_numpy(self.real[rng.integers(len(self.real), size=vae.BATCH)])
+        )
 
     def _warm_up_step(self, step: int, rng: np.random.Generator) -> Losses:
-        game, (latents, images) = self.games["grown"], self._sketches.draw(self.real, self.preset.batch, rng)
-        anneal(
-            self.optimisers["warm-up"], _WARM_UP_RATE, step * self.preset.batch / self.preset.warm_up_images
-        )
-        with autocast(self.device):
-            drawn = game.generator(latents)
-        descend(self.optimisers["warm-up"], loss := (drawn - images).abs().mean())
-        follow(game.average, game.generator, 0, 0)
-        return {"warm-up": loss}
+        game, optimiser = self.games["grown"], self.optimisers["warm-up"]
+
+        def learn(films: Tensor, points: Tensor) -> Losses:
+            images, latents = self._sketches(films, points)
+            with autocast(self.device):
+                drawn = game.generator(latents)
+            optimiser_step(loss := (drawn - images).abs().mean(), optimiser)
+            return {"warm-up": loss}
+
+        cosine_decay(optimiser, _WARM_UP_RATE, step * self.preset.batch / self.preset.warm_up_images)
+        losses = self.on_device(learn, *draw(self.real, self.preset.batch, rng))
+        update_ema(game.average, game.generator, 0, 0)
+        return losses
 
     def _grow(self, cycle: int, _: int, rng: np.random.Generator) -> Losses:
         if cycle == 1:
@@ -137,13 +142,17 @@ class ProjectedTraining(Training):
 
     def _play(self, cycle: int, arm: str, _: int, rng: np.random.Generator) -> Losses:
         pool = np.concatenate([self.real, self.grown(cycle)]) if arm == "grown" else self.real
-        if self.preset.as_published:
-            images = to_tensor(pool[rng.integers(len(pool), size=self.preset.batch)], self.device)
-            images = torch.where(torch.rand_like(images[..., :1, :1]) < 0.5, images.flip(3), images)
-            latents = torch.randn(len(images), LATENT, device=self.device)
-        else:
-            latents, images = self._sketches.draw(pool, self.preset.batch, rng)
-        losses = self.games[arm].play(images, latents, self.projector)
+
+        def learn(films: Tensor, points: Tensor) -> Losses:
+            if self.preset.as_published:
+                images, latents = scaled(films), torch.randn(len(films), LATENT, device=self.device)
+                images = torch.where(torch.rand_like(images[..., :1, :1]) < 0.5, images.flip(3), images)
+            else:
+                images, latents = self._sketches(films, points)
+            return self.games[arm].play(images, latents, self.projector)
+
+        losses = self.on_device(learn, *draw(pool, self.preset.batch, rng))
+        self.games[arm].update_average()
         return losses if arm == "grown" else {f"{name}, control": loss for name, loss in losses.items()}
 
     def _check(self, cycle: int, arm: str, *_: Any) -> Losses:
