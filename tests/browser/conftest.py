@@ -48,7 +48,9 @@ def visit(chromium, site, address):
         )
         contexts[-1].on(
             "request",
-            lambda request: request.url.startswith((address, "data:")) or faults.append(request.url),
+            lambda request: (
+                request.url.startswith((address, *visit.other_sites)) or faults.append(request.url)
+            ),
         )
         page = contexts[-1].new_page()
         if client:
@@ -58,6 +60,7 @@ def visit(chromium, site, address):
             page.goto(path)
         return page
 
+    visit.other_sites = ["data:"]
     yield visit
     for context in contexts:
         context.close()

@@ -200,7 +200,8 @@ def test_another_site_cannot_act_as_the_signed_in_user(site, visit):
     with ThreadingHTTPServer(("127.0.0.1", 0), Forger) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         page = signed_in.context.new_page()
-        page.goto(f"http://127.0.0.1:{server.server_port}/")
+        visit.other_sites.append(forger := f"http://127.0.0.1:{server.server_port}/")
+        page.goto(forger)
         options = "{method: 'POST', credentials: 'include', headers: {'X-Radloop-Page': '1'}}"
         with_header = f"url => fetch(url, {options}).then(() => 'sent', () => 'blocked')"
         assert page.evaluate(with_header, target) == "blocked"

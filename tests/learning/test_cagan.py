@@ -21,7 +21,7 @@ from radloop_worker.learning.generators.cagan.round import shares, sources_for
 from radloop_worker.learning.generators.cagan.teacher import Teacher
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
 from radloop_worker.learning.generators.deformation import control_points, deform
-from radloop_worker.learning.generators.pixels import to_tensor
+from radloop_worker.learning.generators.pixels import resized, to_tensor
 
 CPU = torch.device("cpu")
 rng = np.random.default_rng(0)
@@ -114,7 +114,7 @@ def test_the_mask_loss_is_cross_entropy_and_soft_dice():
 
 
 def test_the_teacher_is_content_with_plain_cases_of_the_target_and_not_with_others(films):
-    teacher = Teacher(films.images, torch.tensor(signs(films.labels)), CPU)
+    teacher = Teacher(films.images, signs(films.labels), CPU)
     ill = to_tensor(films.images[films.labels[:, 0] == 1], CPU)
     finding = torch.zeros(len(ill), dtype=torch.long)
     assert teacher(ill, finding, finding + 1) < 0.2 * teacher(ill, finding, finding)
@@ -179,3 +179,9 @@ def test_every_preset_and_ablation_trains_and_generates(films, preset, variant):
     assert a.shape == (224, 299)
     assert np.abs(a.astype(int) - again).mean() < 0.1 * np.abs(a.astype(int) - b).mean()
     assert ("class, generated" in training.curves()) == (variant == "cagan")
+
+
+@pytest.mark.parametrize(("before", "after"), [((64, 64), 12), ((512, 420), 128), ((64, 64), 16)])
+def test_shrinking_is_the_adaptive_pooling_that_stored_generators_learned_with(before, after):
+    images = torch.rand(2, 3, *before)
+    assert torch.allclose(resized(images, after), torch.nn.AdaptiveAvgPool2d(after)(images), atol=1e-6)

@@ -9,7 +9,7 @@ from radloop_worker.learning.agreement import class_agreement
 from radloop_worker.learning.volumes.framing import cube, slabs
 from radloop_worker.learning.volumes.networks import Layout
 from radloop_worker.learning.volumes.presets import PRESETS
-from radloop_worker.learning.volumes.training import EnsembleTraining, augment, oversampling
+from radloop_worker.learning.volumes.training import EnsembleTraining, moved, oversampling, random_moves
 from radloop_worker.learning.volumes.vote import Vote
 
 CLASSES = np.eye(3, dtype=np.int8)
@@ -103,9 +103,12 @@ def test_framing_keeps_size_and_loses_no_voxel_and_a_chest_is_never_mirrored():
     assert [each.shape for each in slabs(volume, 40) if each.any()] == [(40, 40)]
     cubes = torch.zeros(40, 1, 16, 16, 16)
     cubes[..., 10:, :, 11:] = 1
-    assert not augment(cubes, np.random.default_rng(0), mirror=False)[..., :8].any()
-    assert not augment(cubes, np.random.default_rng(0), mirror=False)[..., :8, :, :].any()
-    assert augment(cubes, np.random.default_rng(0), mirror=True)[..., :8].any()
+    kept, mirrored = (
+        moved(cubes, random_moves(np.random.default_rng(0), len(cubes), mirror=each))
+        for each in (False, True)
+    )
+    assert not kept[..., :8].any() and not kept[..., :8, :, :].any()
+    assert mirrored[..., :8].any()
 
 
 def test_kappa_and_accuracy_count_each_patient_once():

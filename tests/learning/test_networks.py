@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS, Backbone
 from radloop_worker.learning.errors import LearningError
-from radloop_worker.learning.finetune import PRESETS, FineTuning, augment
+from radloop_worker.learning.finetune import PRESETS, FineTuning, augment, random_changes
 from tests.support.files import asymmetric, noise
 
 FILM = (255 * asymmetric(64, 64)).astype(np.uint8)
@@ -54,7 +54,7 @@ def test_a_resumed_run_is_the_same_run_and_it_learns():
     whole, images = tuning(PAPER_NETWORKS["resnet18"])
     list(whole.run())
     first, _ = tuning(PAPER_NETWORKS["resnet18"])
-    next(checked for checked in first.run() if checked)
+    next(stage for stage in first.run() if first.history)
     resumed, _ = tuning(PAPER_NETWORKS["resnet18"])
     resumed.restore(first.state())
     assert len(list(resumed.run())) == whole.step - first.step > 0
@@ -67,14 +67,14 @@ def test_it_stops_when_held_out_patients_stop_improving():
     run, _ = tuning(PAPER_NETWORKS["resnet18"], epochs=50, most_images_seen=10_000)
     run._targets[run.held_out] = 1 - run._targets[run.held_out]
     list(run.run())
-    assert run.step < run.steps / 5
+    assert len(run.history) < 10
 
 
 def test_a_film_is_mirrored_only_by_the_papers_preset():
     batch = torch.tensor(FILM).float().expand(64, 1, 64, 64) + torch.tensor(noise((64, 64), 2))
 
     def mirrored(mirror):
-        moved = augment(batch, np.random.default_rng(0), mirror)[:, 0, 24:40]
+        moved = augment(batch, random_changes(np.random.default_rng(0), 64), mirror=mirror)[:, 0, 24:40]
         return int((moved[..., 16:28].mean((1, 2)) > moved[..., 36:48].mean((1, 2))).sum())
 
     assert mirrored(False) == 0 < mirrored(True)

@@ -13,6 +13,7 @@ from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS, Ba
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.generators.cagan import presets as cagan_presets
 from radloop_worker.learning.generators.cagan.training import CaganTraining
+from radloop_worker.learning.generators.deformation import control_points, deform
 from radloop_worker.learning.volumes import presets as volume_presets
 from radloop_worker.learning.volumes.networks import Layout, Network
 from tests.learning import test_cagan, test_ensemble, test_projected_gan
@@ -36,7 +37,7 @@ def first_gradients(training):
 
     with register_optimizer_step_pre_hook(keep):
         for _ in training.run():
-            if len(gradients) == len(getattr(training, "optimisers", [None])):
+            if len(gradients) == len(training.optimisers):
                 break
     return list(gradients.values())
 
@@ -67,7 +68,7 @@ def tuning(network):
             tuning._classifier.weight, std=0.01
         )  # from zero, no gradient would reach the backbone
         # Statistics of a small batch magnify any rounding, even in float32, and would hide a real fault.
-        tuning._model.train = lambda *_: None
+        tuning.networks.train = lambda *_: None
         return tuning
 
     return pytest.param(start, id=network)
@@ -90,6 +91,14 @@ def test_gradients_in_the_fast_format_match_full_precision(start, films, monkeyp
         # Layer by layer, since one wrong layer is lost in the whole. The floor is for those whose gradient is nil.
         errors = [float((a - b).norm() / (a.norm() + 0.02 * whole)) for a, b in zip(exact, fast, strict=True)]
         assert max(errors) < 0.7
+
+
+def test_a_film_is_deformed_in_full_precision(monkeypatch):
+    use(monkeypatch, torch.bfloat16)
+    film, points = torch.rand(1, 1, 256, 256), control_points([0])
+    with autocast(torch.device("cpu")):
+        fast = deform(film, points)
+    assert torch.allclose(fast, deform(film, points), atol=1e-4)
 
 
 @pytest.mark.parametrize("field", [16, 34, 64])

@@ -94,7 +94,7 @@ def test_views_that_would_empty_the_queue_are_refused(site):
 
 def test_a_worker_tries_an_encoder_before_it_is_saved(own_site):
     site, project = own_site, own_site.project(encoder="resnet18.a1_in1k")
-    Presence(site.backend, "worker", queues=list(JobQueue)).show()
+    Presence(site.backend, "worker", queues=list(JobQueue), device="cpu").show()
     for name in ("resnet81", "local:tinny"):
         with refused(422, "encoder: .*(resnet81|tinny)"):
             site.asking(partial(site.admin.change_settings, project, encoder=name))

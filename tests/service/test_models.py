@@ -164,21 +164,22 @@ def test_fine_tuning_resumes_and_is_not_adopted_without_evidence(site, monkeypat
     project, cycle = start_tuning(site)
     steps, train = [], FineTuning._train_step
 
-    def step(self):
+    def step(self, *arguments):
         steps.append(self.step)
         if len(steps) == 6:
             fall_silent(site, cycle)
             second.append(claim(site, cycle))
-        train(self)
+        return train(self, *arguments)
 
     second = []
     monkeypatch.setattr(FineTuning, "_train_step", step)
+    monkeypatch.setattr(site.backend.settings, "checkpoint_seconds", 0)
     monkeypatch.setattr("radloop_worker.jobs.long_runs._SECONDS_BETWEEN_REPORTS", 0)
     site.run(cycle)
     run_finetune(second[0])
     result = site.admin.cycle(cycle).result
     assert steps.count(0) == 1
-    assert steps.count(5) == 2
+    assert steps.count(steps[5]) == 2
     assert (result.fine_tuning.adopted, result.comparison.outcome) == (False, "too_few_positives")
     assert site.objects("checkpoints") == set()
     assert site.cycle(project).model_version is None

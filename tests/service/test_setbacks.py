@@ -30,9 +30,9 @@ def test_each_gpu_takes_one_job_whichever_worker_asks(tmp_path, monkeypatch):
 
         both, in_a_container = {"a": "0", "b": "1"}, {"b": "0"}
         assert [place(each) for each in (both, in_a_container, both, both)] == [
-            {"CUDA_VISIBLE_DEVICES": "1"},
+            {"CUDA_VISIBLE_DEVICES": "1", "RADLOOP_DEVICE": "cuda"},
             None,
-            {"CUDA_VISIBLE_DEVICES": "0"},
+            {"CUDA_VISIBLE_DEVICES": "0", "RADLOOP_DEVICE": "cuda"},
             None,
         ]
     with gpus.training_place(settings) as again:
@@ -45,10 +45,10 @@ def test_each_gpu_takes_one_job_whichever_worker_asks(tmp_path, monkeypatch):
 def test_out_of_memory_halves_the_batch(embedded_site, monkeypatch, room, tried, state):
     site, batches, step, cells = embedded_site, {}, FineTuning._train_step, Backbone.cells
 
-    def cramped_step(self):
+    def cramped_step(self, *arguments):
         if batches.setdefault(self, self.preset.batch) > room:
             raise NO_ROOM
-        step(self)
+        return step(self, *arguments)
 
     def cramped_cells(self, images):
         if len(images) > 3:
@@ -64,6 +64,24 @@ def test_out_of_memory_halves_the_batch(embedded_site, monkeypatch, room, tried,
     assert state == "succeeded" or "ran out of memory" in cycle.error
 
 
+def test_out_of_memory_midway_goes_on_from_the_checkpoint(embedded_site, monkeypatch):
+    site, steps, step = embedded_site, [], FineTuning._train_step
+
+    def cramped_step(self, *arguments):
+        if self.history and self.preset.batch == 8:
+            raise NO_ROOM
+        steps.append((self.preset.batch, len(self.history)))
+        return step(self, *arguments)
+
+    monkeypatch.setattr(FineTuning, "_train_step", cramped_step)
+    monkeypatch.setattr(site.backend.settings, "checkpoint_seconds", 0)
+    cycle = site.admin.start_cycle(start(site), recipe="finetune", preset="smoke").id
+    site.run(cycle)
+    site.run(cycle)
+    assert site.admin.cycle(cycle).state == "succeeded"
+    assert sorted(set(steps), key=steps.index)[:2] == [(8, 0), (4, 1)]
+
+
 def test_a_full_store_makes_training_wait_and_keeps_its_checkpoint(embedded_site, monkeypatch):
     site, put, steps, step = embedded_site, embedded_site.backend.objects.put, [], FineTuning._train_step
 
@@ -72,7 +90,9 @@ def test_a_full_store_makes_training_wait_and_keeps_its_checkpoint(embedded_site
             raise StoreAway("The object store is full.")
         put(key, data)
 
-    monkeypatch.setattr(FineTuning, "_train_step", lambda self: (steps.append(self.step), step(self)))
+    monkeypatch.setattr(
+        FineTuning, "_train_step", lambda self, *rest: steps.append(self.step) or step(self, *rest)
+    )
     cycle = site.admin.start_cycle(start(site), recipe="finetune", preset="smoke").id
     with monkeypatch.context() as patch:
         patch.setattr(site.backend.objects, "put", only_checkpoints)
@@ -82,7 +102,7 @@ def test_a_full_store_makes_training_wait_and_keeps_its_checkpoint(embedded_site
         "Waiting to try again. The object store is full.",
     )
     site.run(cycle)
-    assert site.admin.cycle(cycle).state == "succeeded" and steps == list(range(len(steps)))
+    assert site.admin.cycle(cycle).state == "succeeded" and steps == sorted(set(steps))
 
 
 @pytest.mark.parametrize(

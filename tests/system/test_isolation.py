@@ -68,8 +68,9 @@ def test_a_cycle_needs_only_loopback_and_missing_weights_are_named(air_gap, tmp_
         island.radloop("project", "set", "chest", "automatic_cycles=false", "encoder_pixels=112")
         island.radloop("import", "chest", "films", "--labels-from-folders")
         assert "in service: 1" in island.radloop("cycle", "chest")
-        island.radloop("project", "set", "chest", "encoder=resnet34.a1_in1k")
-        assert "radloop weights FOLDER --encoder timm/resnet34.a1_in1k" in island.radloop("cycle", "chest")
+        refusal = island.radloop("project", "set", "chest", "encoder=resnet34.a1_in1k")
+        assert "radloop weights FOLDER --encoder timm/resnet34.a1_in1k" in " ".join(refusal.split())
+        assert "more labels" in island.radloop("cycle", "chest", "--recipe", "finetune", "--preset", "gpu")
         doctor = " ".join(island.radloop("doctor").split())
         assert "Workers ok" in doctor and "Backup warning" in doctor and "Jobs warning" in doctor
 

@@ -15,6 +15,7 @@ def upgrade() -> None:
     _skips()
     _models()
     op.add_column("embeddings", sa.Column("checksum", INTEGER))
+    _add_boolean("jobs", "needs_gpu")
     with op.batch_alter_table("flags") as flags:
         flags.drop_constraint("uq_flags_task_id_user_id", type_="unique")
         flags.create_index("ix_flags_task_id", ["task_id"])

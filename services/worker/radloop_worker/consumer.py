@@ -1,5 +1,6 @@
 """The Celery worker: it takes job ids from the broker and hands them to `take_job`."""
 
+import logging
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -11,18 +12,28 @@ from sqlalchemy.exc import DBAPIError
 from radloop.backend import Backend
 from radloop.instance.presence import Presence
 from radloop.jobs.broker import RUN_JOB
+from radloop.jobs.schemas import GPU_ROUTE, JobQueue
 from radloop_worker import gathering
 from radloop_worker.jobs.gpus import visible_gpus
 from radloop_worker.jobs.runner import THREADS, take_job
-from radloop_worker.learning.device import choose_device
+from radloop_worker.learning.device import choose_device, gpu_fault
+from radloop_worker.learning.errors import LearningError
+
+logger = logging.getLogger(__name__)
 
 
 def consume(backend: Backend, queues: list[str]) -> int | None:
     """Runs until stopped, and returns the exit code."""
-
-    gpus = len(visible_gpus(backend.settings))
+    about = {"gpu_fault": gpu_fault(backend.settings.device), "lacking_weights": gathering.lacking()}
+    if about["gpu_fault"]:
+        logger.warning("The GPU cannot be used. %s", about["gpu_fault"])
+    try:
+        gpus = len(visible_gpus(backend.settings))
+    except LearningError:
+        Presence(backend, "worker", queues=[], device="none", **about).show()  # for `radloop doctor`
+        raise
     device = f"{gpus} x cuda" if gpus else choose_device(backend.settings.device).type
-    presence = Presence(backend, "worker", queues=queues, device=device, lacking_weights=gathering.lacking())
+    presence = Presence(backend, "worker", queues=queues, device=device, **about)
 
     def run(job_id: int) -> None:
         with suppress(DBAPIError):  # the scheduler will send it again
@@ -50,7 +61,7 @@ def consume(backend: Backend, queues: list[str]) -> int | None:
     worker = app.Worker(
         pool_cls="threads",
         concurrency=THREADS + gpus,
-        queues=queues,
+        queues=[*queues, GPU_ROUTE] if gpus and JobQueue.TRAIN in queues else queues,
         quiet=True,
         without_gossip=True,
         without_mingle=True,

@@ -2,8 +2,9 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from radloop.audit.log import record
-from radloop.cycles.schemas import GENERATING, CycleOut, NewCycle, Recipe, Trigger
+from radloop.cycles.schemas import GENERATING, CycleOut, NewCycle, Recipe, SizePreset, Trigger
 from radloop.errors import Conflict, Invalid, NotFound
+from radloop.instance.presence import can_train_on_gpu
 from radloop.jobs import lifecycle
 from radloop.jobs.broker import Broker
 from radloop.jobs.orm import Job
@@ -11,6 +12,9 @@ from radloop.jobs.schemas import ACTIVE, JobKind, JobQueue, JobState
 from radloop.projects.members import require_member
 from radloop.projects.orm import Project
 from radloop.users.orm import User
+
+# None is the default: `gpu` where there is one.
+_GPU_SIZES = (None, SizePreset.GPU, SizePreset.PAPER)
 
 
 def cycles_of(project_id: int, recipes: list[Recipe] | None = None) -> Select[Job]:
@@ -34,14 +38,9 @@ def start_cycle(
     for earlier in db.scalars(cycles_of(project.id).where(Job.state.in_(states))):
         if earlier.params | {"trigger": trigger.value} == params:
             return earlier
-    job = lifecycle.submit(
-        db,
-        broker,
-        project.id,
-        JobKind.CYCLE,
-        JobQueue.FAST if new.recipe is Recipe.RANK else JobQueue.TRAIN,
-        params,
-    )
+    queue = JobQueue.FAST if new.recipe is Recipe.RANK else JobQueue.TRAIN
+    needs_gpu = queue is JobQueue.TRAIN and new.preset in _GPU_SIZES and can_train_on_gpu(db)
+    job = lifecycle.submit(db, broker, project.id, JobKind.CYCLE, queue, params, needs_gpu=needs_gpu)
     if new.recipe in GENERATING:
         project.generated_at_labels = project.training_labels
     if by:
@@ -75,4 +74,6 @@ def describe(job: Job) -> CycleOut:
     columns = {name: getattr(job, name) for name in CycleOut.model_fields if name not in job.params}
     if job.state is not JobState.RUNNING:
         columns["seconds_left"] = None
+    if job.state is JobState.QUEUED and job.needs_gpu:
+        columns["stage"] = job.stage or "Waiting for a worker with a free GPU"
     return CycleOut.model_validate(job.params | columns)

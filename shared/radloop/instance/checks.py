@@ -20,7 +20,7 @@ from radloop.backend import Backend
 from radloop.database.base import utcnow
 from radloop.database.migrate import require_current
 from radloop.errors import RadloopError, Unavailable
-from radloop.instance.presence import live_services
+from radloop.instance.presence import have_cuda, live_services
 from radloop.instance.setup import check_key
 from radloop.jobs.orm import Job
 from radloop.jobs.schemas import JobQueue, JobState
@@ -105,6 +105,14 @@ def _scheduler(backend: Backend) -> str:
 def _workers(backend: Backend) -> str:
     with backend.database.read() as db:
         workers = [each for each in live_services(db) if each.name == "worker"]
+        waiting = db.scalar(select(Job.id).where(Job.state == JobState.QUEUED, Job.needs_gpu).limit(1))
+    for each in workers:
+        if fault := each.about.get("gpu_fault"):
+            raise Unavailable(f"{each.host} cannot use its GPU. {fault}")
+    if waiting and not any(have_cuda(workers, JobQueue.TRAIN)):
+        raise Unavailable(
+            f"Cycle {waiting} needs a GPU, and no worker has one now. Start that worker, or cancel the cycle."
+        )
     if idle := [queue for queue in JobQueue if not any(queue in each.about["queues"] for each in workers)]:
         raise Unavailable(f"None takes the queues: {', '.join(idle)}.")
     for each in workers:

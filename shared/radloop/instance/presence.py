@@ -2,6 +2,7 @@
 
 import socket
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -14,6 +15,7 @@ from sqlalchemy.orm import Session
 from radloop.backend import Backend
 from radloop.database.base import utcnow
 from radloop.instance.orm import Service
+from radloop.jobs.schemas import JobQueue
 
 _SECONDS_BETWEEN_REPORTS = 10
 _SILENCE = timedelta(seconds=45)
@@ -37,4 +39,16 @@ class Presence:
 def live_services(db: Session) -> list[Service]:
     return list(
         db.scalars(select(Service).where(Service.seen_at > utcnow() - _SILENCE).order_by(Service.host))
+    )
+
+
+def have_cuda(services: Iterable[Service], queue: JobQueue) -> list[bool]:
+    """For each worker that takes the queue."""
+    return ["cuda" in each.about["device"] for each in services if queue in each.about.get("queues", ())]
+
+
+def can_train_on_gpu(db: Session) -> bool:
+    """While no worker is alive, as just after a restart, it goes by those that were there within the hour or so."""
+    return any(
+        have_cuda(live_services(db), JobQueue.TRAIN) or have_cuda(db.scalars(select(Service)), JobQueue.TRAIN)
     )

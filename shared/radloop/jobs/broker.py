@@ -3,7 +3,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from radloop.errors import Unavailable
-from radloop.jobs.schemas import JobQueue
 from radloop.settings import Settings
 
 if TYPE_CHECKING:
@@ -35,12 +34,12 @@ class Broker:
         )
         return app
 
-    def send(self, job_id: int, queue: JobQueue) -> None:
+    def send(self, job_id: int, route: str) -> None:
         """Best effort: the job is already committed, and the scheduler sends it again until it is claimed."""
         try:
             with self.app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)
-                self.app.send_task(RUN_JOB, args=[job_id], queue=queue.value, connection=connection)
+                self.app.send_task(RUN_JOB, args=[job_id], queue=route, connection=connection)
         except Exception as error:
             logger.warning("Job %d waits for the broker (%s).", job_id, type(error).__name__)
 

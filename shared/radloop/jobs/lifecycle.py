@@ -17,13 +17,20 @@ MOST_DEATHS = 3
 
 
 def submit(
-    db: Session, broker: Broker, project_id: int, kind: JobKind, queue: JobQueue, params: dict[str, Any]
+    db: Session,
+    broker: Broker,
+    project_id: int,
+    kind: JobKind,
+    queue: JobQueue,
+    params: dict[str, Any],
+    *,
+    needs_gpu: bool = False,
 ) -> Job:
     """`params` are stored, so they never hold a file name or an identifier."""
-    job = Job(project_id=project_id, kind=kind, queue=queue, params=params)
+    job = Job(project_id=project_id, kind=kind, queue=queue, params=params, needs_gpu=needs_gpu)
     db.add(job)
     db.flush()
-    after_commit(db, lambda: broker.send(job.id, queue))
+    after_commit(db, lambda: broker.send(job.id, job.route))
     return job
 
 
@@ -69,6 +76,6 @@ def recover(backend: Backend, watching_since: datetime | None = None) -> int:
         with backend.database.write() as db:
             if db.scalar(unchanged.values(changes).returning(Job.state)) is not JobState.QUEUED:
                 continue
-        backend.broker.send(job.id, job.queue)
+        backend.broker.send(job.id, job.route)
         recovered += job.state is JobState.RUNNING
     return recovered

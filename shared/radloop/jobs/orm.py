@@ -1,11 +1,11 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from radloop.database.base import Base, utcnow
-from radloop.jobs.schemas import JobKind, JobQueue, JobState
+from radloop.jobs.schemas import GPU_ROUTE, JobKind, JobQueue, JobState
 from radloop.projects.orm import Project
 
 
@@ -18,6 +18,8 @@ class Job(Base):
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
     kind: Mapped[JobKind]
     queue: Mapped[JobQueue]
+    # Settled when it is made, so that every attempt trains at the same size.
+    needs_gpu: Mapped[bool] = mapped_column(default=False, server_default=false())
     params: Mapped[dict[str, Any]]
     state: Mapped[JobState] = mapped_column(default=JobState.QUEUED, index=True)
     # Rises with each claim. Only the latest attempt may report or publish.
@@ -36,6 +38,11 @@ class Job(Base):
     started_at: Mapped[datetime | None]
     heartbeat_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+
+    @property
+    def route(self) -> str:
+        """The broker's queue."""
+        return GPU_ROUTE if self.needs_gpu else self.queue.value
 
 
 def checkpoint_prefix(project: Project, job: Job) -> str:

@@ -27,3 +27,7 @@ class JobQueue(StrEnum):
     PREDICT = "predict"
     FAST = "fast"
     TRAIN = "train"
+
+
+# The part of `train` that only workers with CUDA hear of.
+GPU_ROUTE = "train-gpu"

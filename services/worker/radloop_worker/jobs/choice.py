@@ -3,8 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
+from radloop.backend import Backend
 from radloop.errors import Conflict, Damaged
+from radloop.instance.presence import have_cuda, live_services
 from radloop.jobs.attempt import Attempt
+from radloop.jobs.schemas import JobQueue
 from radloop.projects.orm import Project
 from radloop_worker.jobs.datasets import projection_sample
 from radloop_worker.jobs.encoding import StoredEncoder, make_encoder, open_encoder, sees_only_lungs
@@ -24,7 +27,7 @@ def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
             return open_encoder(backend, old)
     if not sample:
         return None
-    by_hardware = old["pixels"] if old else default_pixels(choose_device(backend.settings.device))
+    by_hardware = old["pixels"] if old else pixels_for_workers(backend)
     previews = load_previews(attempt, sample, settings.remove_drawings)
     encoder = make_encoder(
         backend, settings.encoder, settings.encoder_pixels or by_hardware, previews, volumes=project.is_ct
@@ -33,6 +36,13 @@ def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
         if _choice(now) == _choice(project):  # else someone has chosen another meanwhile
             now.encoder = encoder.description
     return encoder
+
+
+def pixels_for_workers(backend: Backend) -> int:
+    """Any worker that takes cycles may come to embed, so the slowest decides, and not whichever is first."""
+    with backend.database.read() as db:
+        others = have_cuda(live_services(db), JobQueue.FAST)
+    return default_pixels(choose_device(backend.settings.device if all(others) else "cpu"))
 
 
 def is_provisional(description: dict[str, Any]) -> bool:

@@ -38,16 +38,13 @@ _TRAINING_SHARE = 0.9  # of the progress
 def run_ensemble(attempt: Attempt) -> None:
     with attempt.write() as (db, project):
         fix_labelled_splits(db, project.id)
-    preset = chosen_preset(attempt, choose_device(attempt.backend.settings.device))
+    preset = chosen_preset(attempt)
     snapshot = Snapshot(attempt, project)
     if not snapshot.training.image_ids:
         raise Conflict("The 3D ensemble needs labelled training volumes, and there are none yet.")
     with checkpoint(attempt, project, pack_labels(snapshot.training)) as saved:
         image_ids = unpack_ids(saved.data["ids"])
-        size = replace(
-            PRESETS[preset],
-            at_once=smaller(attempt, attempt.job.params["at_once"] or PRESETS[preset].at_once),
-        )
+        size = replace(PRESETS[preset], at_once=attempt.job.params["at_once"] or PRESETS[preset].at_once)
         training = _train(attempt, project, size, image_ids, saved)
         attempt.report(_TRAINING_SHARE, "Comparing it with the slice model")
         trained_on = LabelledImages(
@@ -77,7 +74,8 @@ def _train(
         saved.data["labels"].numpy(),
         saved.data["patients"].numpy(),
         layout,
-        preset,
+        # Only now, so that a retry trains the same networks.
+        replace(preset, at_once=smaller(attempt, preset.at_once)),
         choose_device(attempt.backend.settings.device),
         project.seed,
         multiclass=project.multiclass,

@@ -24,7 +24,6 @@ from radloop_worker.jobs.long_runs import (
 )
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.backbone import PAPER_NETWORKS
-from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.finetune import PRESETS, FineTuning
 from radloop_worker.learning.projection import SAMPLE
 
@@ -32,7 +31,7 @@ from radloop_worker.learning.projection import SAMPLE
 def run_finetune(attempt: Attempt) -> None:
     with attempt.write() as (db, project):
         fix_labelled_splits(db, project.id)
-    preset = chosen_preset(attempt, choose_device(attempt.backend.settings.device))
+    preset = chosen_preset(attempt)
     name = PAPER_NETWORKS.get(attempt.job.params["network"], project.settings.encoder)
     training = Snapshot(attempt, project).training
     with checkpoint(attempt, project, pack_labels(training)) as saved:

@@ -47,7 +47,7 @@ class Generators:
             fix_labelled_splits(db, self.project.id)
         self.recipe = Recipe(attempt.job.params["recipe"])
         self.device = choose_device(self.backend.settings.device)
-        self.preset = chosen_preset(attempt, self.device)
+        self.preset = chosen_preset(attempt)
         self.seed = int(np.random.default_rng([self.project.seed, attempt.job.id]).integers(2**31))
         self.conditions: dict[str, Any] = {
             "findings": [finding.key for finding in self.project.findings],

@@ -41,6 +41,6 @@ def training_place(settings: Settings) -> Iterator[dict[str, str] | None]:
         except Timeout:
             continue
         with held:
-            yield {"CUDA_VISIBLE_DEVICES": name}
+            yield {"CUDA_VISIBLE_DEVICES": name, "RADLOOP_DEVICE": "cuda"}
         return
     yield None

@@ -21,15 +21,15 @@ from radloop.jobs.schemas import ACTIVE
 from radloop.projects.orm import Project
 from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.learning.checkpoints import State, nest, part
-from radloop_worker.learning.device import default_preset
+from radloop_worker.learning.device import is_out_of_memory
 from radloop_worker.learning.training import Training
 
 logger = logging.getLogger(__name__)
 _SECONDS_BETWEEN_REPORTS = 1
 
 
-def chosen_preset(attempt: Attempt, device: torch.device) -> SizePreset:
-    return SizePreset(attempt.job.params["preset"] or default_preset(device))
+def chosen_preset(attempt: Attempt) -> SizePreset:
+    return SizePreset(attempt.job.params["preset"] or ("gpu" if attempt.job.needs_gpu else "cpu"))
 
 
 def smaller(attempt: Attempt, batch: int) -> int:
@@ -114,8 +114,8 @@ class Checkpoint:
 
 @contextmanager
 def checkpoint(attempt: Attempt, project: Project, data: State, name: str = "") -> Iterator[Checkpoint]:
-    """One from before the batch was halved does not fit. What is left behind is swept once the job has ended."""
-    key = f"{checkpoint_prefix(project, attempt.job)}{name}-{attempt.job.halvings}.safetensors"
+    """It is kept for the next attempt, if there may be one. What is left behind is swept once the job has ended."""
+    key = f"{checkpoint_prefix(project, attempt.job)}{name}.safetensors"
     findings = torch.tensor([finding.id for finding in project.findings])
     try:
         yield Checkpoint(attempt, project, key, data | {"findings": findings})
@@ -125,7 +125,7 @@ def checkpoint(attempt: Attempt, project: Project, data: State, name: str = "") 
                 attempt.backend.objects.delete(key)
         raise
     except Exception as error:
-        if not is_outage(error):
+        if not (is_outage(error) or is_out_of_memory(error)):
             attempt.backend.objects.delete(key)
         raise
     with suppress(StoreAway):

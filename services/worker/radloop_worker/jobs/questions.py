@@ -13,13 +13,12 @@ from radloop.models.registry import get_version, list_versions
 from radloop.models.service import serving_version
 from radloop.patients.schemas import Split
 from radloop.projects.orm import Project
+from radloop_worker.jobs.choice import pixels_for_workers
 from radloop_worker.jobs.encoding import open_encoder, pretrained
 from radloop_worker.jobs.model_files import load_head
 from radloop_worker.jobs.promotion import Standings
 from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import Floats
-from radloop_worker.learning.backbone import default_pixels
-from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.onnx_export import to_onnx
 
@@ -75,7 +74,7 @@ def run_promotion(attempt: Attempt) -> None:
 
 def run_encoder_check(attempt: Attempt) -> None:
     backend, name = attempt.backend, attempt.job.params["encoder"]
-    pixels = attempt.job.params["pixels"] or default_pixels(choose_device(backend.settings.device))
+    pixels = attempt.job.params["pixels"] or pixels_for_workers(backend)
     problem = None
     try:
         pretrained(backend, name, pixels)

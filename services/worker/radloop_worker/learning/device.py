@@ -1,19 +1,43 @@
 """The one place that chooses hardware and number format."""
 
+from functools import cache
+
 import torch
 
 from radloop_worker.learning.errors import LearningError
 
+_NO_GPU = ("no NVIDIA driver", "No CUDA GPUs", "not compiled with CUDA")
+_REQUIREMENT = "The default PyTorch needs NVIDIA driver 580 or later, and compute capability 7.5 or later."
+
 
 def choose_device(wanted: str = "auto") -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if wanted == "cpu":
+        return torch.device(wanted)
+    available = {"cuda": _cuda_error() is None, "mps": torch.backends.mps.is_available(), "cpu": True}
     if wanted == "auto":
         wanted = next(name for name, there in available.items() if there)
     if not available[wanted]:
-        raise LearningError(
-            f"The device {wanted!r} was asked for, but this machine has none that PyTorch can use."
-        )
+        said = f"The device {wanted!r} was asked for, but this machine has none that PyTorch can use."
+        raise LearningError(f"{said} {gpu_fault(wanted) or ''}".strip())
     return torch.device(wanted)
+
+
+def gpu_fault(wanted: str) -> str | None:
+    """Why CUDA does not work, if it was asked for or there is a GPU."""
+    error = _cuda_error() if wanted in ("auto", "cuda") else None
+    if error is None or (wanted == "auto" and any(words in error for words in _NO_GPU)):
+        return None
+    return f"{_REQUIREMENT} It says: {error}"
+
+
+@cache
+def _cuda_error() -> str | None:
+    """From a real kernel: PyTorch calls a card available even if it has no code for it."""
+    try:
+        torch.ones(1, device="cuda").item()
+    except (RuntimeError, AssertionError) as error:
+        return None if is_out_of_memory(error) else str(error).splitlines()[0]
+    return None
 
 
 def default_preset(device: torch.device) -> str:

@@ -120,7 +120,7 @@ class FineTuning(Training):
         logits = torch.cat(parts)
         return (logits.log_softmax(1) if self.multiclass else logits).cpu().numpy()
 
-    def _train_step(self, step: int, _: np.random.Generator) -> Losses:
+    def _train_step(self, step: int, rng: np.random.Generator) -> Losses:
         step, steps = self.steps_checked + step, self._checks * self._per_check
         size = self.preset.batch
         epoch, place = divmod(step, len(self._rows) // size)
@@ -128,12 +128,13 @@ class FineTuning(Training):
         warmed_up = min((step + 1) / (0.05 * steps + 1), 1)
         for name, rate in self._rates.items():
             cosine_decay(self.optimisers[name], rate * warmed_up, step / steps)
-        return self.on_device(self._learn, torch.from_numpy(self._images[rows]), torch.from_numpy(rows))
+        images = torch.from_numpy(self._images[rows])
+        return self.on_device(self._learn, images, torch.from_numpy(rows), random_changes(rng, size))
 
-    def _learn(self, images: Tensor, rows: Tensor) -> Losses:
+    def _learn(self, images: Tensor, rows: Tensor, changes: Tensor) -> Losses:
         self.networks.train()
-        loss = self._loss(self._forward(augment(images[:, None].float(), mirror=self.preset.mirror)), rows)
-        optimiser_step(loss, *self.optimisers.values(), clip=5.0)
+        batch = augment(images[:, None].float(), changes, mirror=self.preset.mirror)
+        optimiser_step(loss := self._loss(self._forward(batch), rows), *self.optimisers.values(), clip=5.0)
         return {"classification": loss}
 
     def _forward(self, batch: Tensor) -> Tensor:
@@ -169,9 +170,13 @@ class FineTuning(Training):
         return {}
 
 
-def augment(batch: Tensor, *, mirror: bool) -> Tensor:
+def random_changes(rng: np.random.Generator, count: int) -> Tensor:
+    return torch.from_numpy(rng.uniform(-1, 1, (7, count))).float()
+
+
+def augment(batch: Tensor, changes: Tensor, *, mirror: bool) -> Tensor:
     """Turn up to 10 degrees, scale and shift up to 10%, and change gamma and contrast."""
-    angle, zoom, right, down, gamma, contrast, side = 2 * torch.rand(7, len(batch), device=batch.device) - 1
+    angle, zoom, right, down, gamma, contrast, side = changes
     cos, sin = (f(angle * math.radians(10)) * (1 + 0.1 * zoom) for f in (torch.cos, torch.sin))
     flip = side.sign() if mirror else torch.ones_like(side)
     affine = torch.stack([cos * flip, -sin, 0.1 * right, sin * flip, cos, 0.1 * down], 1).view(-1, 2, 3)

@@ -9,7 +9,7 @@ import torch
 from radloop.imaging.picture import decode_png
 from radloop_worker.learning.arrays import Floats, Grey, Ids, Labels, Vectors
 from radloop_worker.learning.backbone import square
-from radloop_worker.learning.finetune import augment
+from radloop_worker.learning.finetune import augment, random_changes
 from radloop_worker.learning.fit import Examples
 from radloop_worker.learning.generators.cagan import round as rounds
 from radloop_worker.learning.generators.cagan.goals import Goal, learnable_goals
@@ -51,9 +51,8 @@ class _Augmenter:
 
     def generate(self, image: Grey, label: Labels, targets: Labels, seeds: Sequence[int]) -> list[Grey]:
         film = torch.tensor(image)[None, None].float()
-        return [
-            augment(film, np.random.default_rng(seed), False)[0, 0].round().byte().numpy() for seed in seeds
-        ]
+        changes = (random_changes(np.random.default_rng(seed), 1) for seed in seeds)
+        return [augment(film, each, mirror=False)[0, 0].round().byte().numpy() for each in changes]
 
 
 class Rounds:
