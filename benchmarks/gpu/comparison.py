@@ -62,7 +62,6 @@ def compare(title, start, steps, quality=None):
         with way():
             fresh_memory()
             seconds[name] = step_seconds(training := start(), steps)
-            training.state()  # reads the last losses, and raises if they ran away
             cells = [f"{loss} {np.mean(curve):.3f}" for loss, curve in training.curves().items()]
             memory, training = peak_memory(), None
             if quality:

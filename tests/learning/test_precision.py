@@ -61,7 +61,7 @@ def tuning(network):
         preset = replace(finetune.PRESETS["smoke"], pixels=56, batch=2)
         options = {"multiclass": False, "preset": preset, "seed": 0}
         tuning = finetune.FineTuning(
-            Backbone(network, 56), films.images, films.labels, np.arange(24), **options
+            Backbone(network, 56), films.images[:, :56, :56], films.labels, np.arange(24), **options
         )
         torch.manual_seed(0)
         torch.nn.init.normal_(

@@ -65,6 +65,7 @@ def test_the_large_presets_play_and_leave_the_projector_alone(preset):
         {name: value.clone() for name, value in each.state_dict().items()} for each in (projector, game)
     )
     game.play(torch.rand(2, 1, 256, 256), torch.randn(2, 256), projector)
+    game.update_average()
     assert all(value.equal(frozen[name]) for name, value in projector.state_dict().items())
     assert not any(value.equal(before[name]) for name, value in game.named_parameters() if value.dim() > 1)
     assert game.average.generate([1]).shape == (1, 256, 256)

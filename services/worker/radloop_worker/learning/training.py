@@ -90,6 +90,7 @@ class Training:
 
     def curves(self) -> dict[str, list[float]]:
         """Each loss, averaged over equal runs of steps."""
+        self._read_losses()
         return {
             name: [float(run.mean()) for run in np.array_split(values, min(len(values), _CURVE_POINTS))]
             for name, values in self._losses.items()
