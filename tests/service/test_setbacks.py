@@ -13,6 +13,8 @@ from radloop_worker.jobs.serving import choose_ensemble
 from radloop_worker.learning.backbone import Backbone
 from radloop_worker.learning.evaluation import Comparison, Estimate
 from radloop_worker.learning.finetune import FineTuning
+from radloop_worker.learning.volumes.training import EnsembleTraining
+from tests.service.test_ct import ct_project, nodule
 from tests.service.test_synthetic import start
 
 NO_ROOM = torch.OutOfMemoryError("CUDA out of memory.")
@@ -80,6 +82,23 @@ def test_out_of_memory_midway_goes_on_from_the_checkpoint(embedded_site, monkeyp
     site.run(cycle)
     assert site.admin.cycle(cycle).state == "succeeded"
     assert sorted(set(steps), key=steps.index)[:2] == [(8, 0), (4, 1)]
+
+
+def test_out_of_memory_does_not_change_the_ensembles_networks(embedded_site, monkeypatch):
+    site, tried = embedded_site, []
+
+    def cramped_step(self, *_):
+        tried.append((self.preset.at_once, self.model.layout.group_norm))
+        raise NO_ROOM
+
+    monkeypatch.setattr(EnsembleTraining, "_step", cramped_step)
+    site.admin.upload_images(project := ct_project(site), [(f"{n}.nii.gz", nodule(n % 2)) for n in range(16)])
+    site.add_table(project, "file,label", *(f"{n},{('Small', 'Large')[n % 2]}" for n in range(16)))
+    site.cycle(project)
+    cycle = site.admin.start_cycle(project, recipe="finetune", preset="smoke", at_once=8).id
+    site.run(cycle)
+    site.run(cycle)
+    assert tried == [(8, False), (4, False)]
 
 
 def test_a_full_store_makes_training_wait_and_keeps_its_checkpoint(embedded_site, monkeypatch):
