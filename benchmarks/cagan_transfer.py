@@ -16,11 +16,11 @@ from benchmarks.samples import PARTS, film, rows, show
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, square
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.fit import Examples, fit_head
-from radloop_worker.learning.generators.cagan.goals import Goal
 from radloop_worker.learning.generators.cagan.lungs import dice
 from radloop_worker.learning.generators.cagan.model import Cagan
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
+from radloop_worker.learning.generators.goals import Goal
 from radloop_worker.learning.generators.pixels import resized, to_tensor
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
 from radloop_worker.learning.projection import SAMPLE, Projection

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from benchmarks.samples import show
-from radloop.volumes.preparation import Prepared
+from radloop.imaging.ct.preparation import Prepared
 from radloop_worker.learning.agreement import class_agreement
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone
 from radloop_worker.learning.device import choose_device

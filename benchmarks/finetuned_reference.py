@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from benchmarks.fewer_labels import SETS, features, task
-from radloop.imaging.picture import decode_png
+from radloop.imaging.radiograph.picture import decode_png
 from radloop_worker.learning.backbone import PAPER_NETWORKS, Backbone, square
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.evaluation import Estimate, Evaluator

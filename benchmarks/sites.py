@@ -9,14 +9,14 @@ import numpy as np
 from sqlalchemy import insert, select, text
 
 from radloop.backend import Backend
-from radloop.embeddings.orm import Embedding
-from radloop.embeddings.shards import SHARD_ROWS, save_shard, space_of
-from radloop.images.orm import Image
-from radloop.images.sources import remember_names
-from radloop.patients.orm import Patient
-from radloop.patients.splits import random_split
-from radloop.projects.lock import lock_project
-from radloop.settings import Settings
+from radloop.platform.settings import Settings
+from radloop.rules.embeddings.shards import SHARD_ROWS, save_shard, space_of
+from radloop.rules.images.sources import remember_names
+from radloop.rules.patients.splits import random_split
+from radloop.rules.projects.lock import lock_project
+from radloop.tables.embeddings import Embedding
+from radloop.tables.images import Image
+from radloop.tables.patients import Patient
 from radloop_client.demo.phantoms import make_phantom
 from tests.support.files import dicom_file, noise, picture_file
 from tests.support.processes import Production, Up

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.samples import film, rows, show
-from radloop.imaging.picture import encode_png
+from radloop.imaging.radiograph.picture import encode_png
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.generators.cagan.presets import PRESETS

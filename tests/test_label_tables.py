@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radloop.errors import Invalid
-from radloop.images.names import Miss, match_names, name_forms
-from radloop.labels.table import read_table
+from radloop.rules.images.names import Miss, match_names, name_forms
+from radloop.rules.labels.table import read_table
 
 FINDINGS = ["Effusion", "Pleural_Thickening", "Mass, large"]
 P, A, U = "present", "absent", "uncertain"

@@ -16,10 +16,10 @@ from sqlalchemy import delete
 from benchmarks import samples
 from benchmarks.sites import radiographs
 from benchmarks.timing import in_turns
-from radloop.embeddings.orm import Embedding
-from radloop.jobs.attempt import Attempt
-from radloop.jobs.orm import Job
-from radloop.projects.orm import Project
+from radloop.rules.jobs.attempt import Attempt
+from radloop.tables.embeddings import Embedding
+from radloop.tables.jobs import Job
+from radloop.tables.projects import Project
 from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.embed import Embedder
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS

@@ -16,7 +16,7 @@ import httpx
 from benchmarks.peers import keep_to_loopback, programs_of
 from benchmarks.sites import seeded_project, start_site
 from benchmarks.timing import seconds, spread
-from radloop.projects.schemas import PRESETS, Preset
+from radloop.schemas.projects import PRESETS, Preset
 from tests.support.programs import Servers, eventually, free_port, need, running
 
 IMAGES, FINDINGS, TOKEN = 20_000, PRESETS[Preset.NIH]["findings"], "0" * 40

@@ -14,7 +14,7 @@ import httpx
 from benchmarks.peers import keep_to_loopback
 from benchmarks.sites import radiographs, start_site
 from benchmarks.timing import in_turns
-from radloop.database.engine import chunks
+from radloop.platform.database.engine import chunks
 from tests.support.programs import need, running, wait_for_http
 
 

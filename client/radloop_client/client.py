@@ -12,24 +12,24 @@ import httpx
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from radloop.audit.schemas import AuditCheck, AuditEventOut
-from radloop.boxes.schemas import BoxesResult, Rectangle
-from radloop.cycles.schemas import CycleOut
-from radloop.dicomweb.schemas import PullResult
 from radloop.errors import Invalid, NotFound, RadloopError, Unavailable
-from radloop.flags.schemas import FlagOut
-from radloop.images.schemas import FileResult, ImageOut, ImagePage, ReviewResult, UploadResults
-from radloop.jobs.schemas import ACTIVE
-from radloop.labels.schemas import Case, Disputes, Doubt, ReadOut, TableResult
-from radloop.models.schemas import CurvePoint, FinalReport, ModelOut, VersionComparison
-from radloop.patients.schemas import Erasure
-from radloop.predictions.schemas import Prediction, Predictions
-from radloop.projects.schemas import FindingOut, ProjectOut, ProjectStatus
-from radloop.queue.schemas import TaskOut
-from radloop.schema import fold
-from radloop.synthetic.schemas import ContactSheet, Generated, SyntheticReport
-from radloop.team.schemas import TeamReport
-from radloop.users.schemas import IssuedToken, SignInLink, TokenOut, UserOut
+from radloop.schemas.audit import AuditCheck, AuditEventOut
+from radloop.schemas.base import fold
+from radloop.schemas.boxes import BoxesResult, Rectangle
+from radloop.schemas.cycles import CycleOut
+from radloop.schemas.dicomweb import PullResult
+from radloop.schemas.flags import FlagOut
+from radloop.schemas.images import FileResult, ImageOut, ImagePage, ReviewResult, UploadResults
+from radloop.schemas.jobs import ACTIVE
+from radloop.schemas.labels import Case, Disputes, Doubt, ReadOut, TableResult
+from radloop.schemas.models import CurvePoint, FinalReport, ModelOut, VersionComparison
+from radloop.schemas.patients import Erasure
+from radloop.schemas.predictions import Prediction, Predictions
+from radloop.schemas.projects import FindingOut, ProjectOut, ProjectStatus
+from radloop.schemas.queue import TaskOut
+from radloop.schemas.synthetic import ContactSheet, Generated, SyntheticReport
+from radloop.schemas.team import TeamReport
+from radloop.schemas.users import IssuedToken, SignInLink, TokenOut, UserOut
 from radloop_client.local import find_server
 
 T = TypeVar("T")

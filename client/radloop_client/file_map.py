@@ -7,9 +7,9 @@ from pathlib import Path
 from uuid import UUID
 
 from radloop.errors import Invalid
-from radloop.files import write_durably
-from radloop.images.schemas import FileResult, Verdict
-from radloop.spreadsheets import csv_text, unescape
+from radloop.platform.files import write_durably
+from radloop.platform.spreadsheets import csv_text, unescape
+from radloop.schemas.images import FileResult, Verdict
 from radloop_client.sources import SourceFile
 
 _COLUMNS = ["file", "image_id", "status", "reason", "path", "stamp"]

@@ -6,12 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from uuid import UUID
 
 from radloop.errors import Invalid
-from radloop.images.names import Miss, match_names, name_forms
-from radloop.images.schemas import FileResult, ImageStatus, Verdict
 from radloop.imaging import formats
-from radloop.labels.folders import folder_labeller
-from radloop.labels.table import read_table
-from radloop.projects.schemas import ProjectOut, TaskType
+from radloop.rules.images.names import Miss, match_names, name_forms
+from radloop.rules.labels.folders import folder_labeller
+from radloop.rules.labels.table import read_table
+from radloop.schemas.images import FileResult, ImageStatus, Verdict
+from radloop.schemas.projects import ProjectOut, TaskType
 from radloop_client.client import ApiError, Client
 from radloop_client.file_map import FileMap
 from radloop_client.sources import SourceFile, batches

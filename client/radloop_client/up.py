@@ -14,13 +14,13 @@ from filelock import FileLock, Timeout
 
 from radloop.backend import Backend
 from radloop.errors import Conflict, RadloopError
-from radloop.files import write_durably
-from radloop.instance.setup import prepare
+from radloop.platform.files import write_durably
+from radloop.platform.settings import Settings
 from radloop.process import SUPERVISED
-from radloop.settings import Settings
-from radloop.users.first_admin import ensure_admin
-from radloop.users.schemas import NewToken
-from radloop.users.tokens import issue_api_token, issue_link
+from radloop.rules.instance.setup import prepare
+from radloop.rules.users.first_admin import ensure_admin
+from radloop.rules.users.tokens import issue_api_token, issue_link
+from radloop.schemas.users import NewToken
 from radloop_client import local
 from radloop_client.client import Client
 from radloop_client.supervisor import Supervisor

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from radloop.errors import RadloopError
-from radloop.images.schemas import FileResult
-from radloop.projects.schemas import ProjectOut
+from radloop.schemas.images import FileResult
+from radloop.schemas.projects import ProjectOut
 from radloop_client.client import ApiError, Client
 from radloop_client.file_map import FileMap
 from radloop_client.importing import import_files

@@ -1,12 +1,13 @@
 from alembic import context
 from sqlalchemy import Connection
 
-from radloop.database.engine import Database
-from radloop.settings import Settings
+from radloop.platform.database.engine import Database
+from radloop.platform.settings import Settings
+from radloop.tables.base import Base
 
 
 def run(connection: Connection) -> None:
-    context.configure(connection=connection, target_metadata=Database.metadata, render_as_batch=True)
+    context.configure(connection=connection, target_metadata=Base.metadata, render_as_batch=True)
     context.run_migrations()
 
 

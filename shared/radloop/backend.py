@@ -2,12 +2,12 @@
 
 from functools import cached_property
 
-from radloop.audit.seals import append_pending
-from radloop.database.engine import Database
-from radloop.jobs.broker import Broker
-from radloop.keys import Keys, load_secret
-from radloop.objects.store import ObjectStore, open_store
-from radloop.settings import Settings
+from radloop.platform.broker import Broker
+from radloop.platform.database.engine import Database
+from radloop.platform.keys import Keys, load_secret
+from radloop.platform.objects.store import ObjectStore, open_store
+from radloop.platform.settings import Settings
+from radloop.tables.audit_seals import append_pending
 
 
 class Backend:

@@ -7,8 +7,8 @@ import sys
 import threading
 
 from radloop.backend import Backend
-from radloop.logs import Formatter
-from radloop.settings import Settings
+from radloop.platform.logs import Formatter
+from radloop.platform.settings import Settings
 
 SUPERVISED = "RADLOOP_SUPERVISED"
 

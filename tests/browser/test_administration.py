@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import update
 
-from radloop.users.orm import Token
+from radloop.tables.users import Token
 from tests.support.browser import on_screen
 from tests.support.provider import CLIENT, Provider
 from tests.support.site import Site

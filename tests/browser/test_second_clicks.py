@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from radloop.jobs.attempt import Attempt
-from radloop.jobs.orm import Job
+from radloop.rules.jobs.attempt import Attempt
+from radloop.tables.jobs import Job
 from tests.service.test_reads import statuses
 from tests.service.test_serving import fitted_twice
 from tests.support.browser import another_tab, answering, link_for, press

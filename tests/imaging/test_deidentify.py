@@ -9,8 +9,8 @@ from pydicom import uid
 from pydicom.datadict import DicomDictionary
 from pydicom.dataset import Dataset
 
-from radloop.imaging.decode import decode
-from radloop.keys import Keys
+from radloop.imaging.radiograph.decode import decode
+from radloop.platform.keys import Keys
 from tests.support.files import dicom_file, item, radiograph
 
 KEYS = Keys("a key for tests")

@@ -5,11 +5,11 @@ import cv2
 import numpy as np
 import pytest
 
-from radloop.imaging.decode import decode
-from radloop.imaging.drawings import drawing_mask, without_drawings
-from radloop.imaging.picture import Picture
-from radloop.imaging.schemas import Drawings
-from radloop.keys import Keys
+from radloop.imaging.radiograph.decode import decode
+from radloop.imaging.radiograph.drawings import drawing_mask, without_drawings
+from radloop.imaging.radiograph.picture import Picture
+from radloop.platform.keys import Keys
+from radloop.schemas.imaging import Drawings
 from radloop_client.demo.phantoms import make_phantom
 from tests.support.files import drawn_on, picture_file
 

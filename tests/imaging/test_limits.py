@@ -11,8 +11,8 @@ import imagecodecs
 import pytest
 from pydicom import uid
 
-from radloop.images import uploads
 from radloop.imaging.errors import Unreadable
+from radloop.rules.images import uploads
 from tests.imaging.test_pixels import EIGHT, TWELVE, compressed, shown
 from tests.support.files import dicom_file, item, noise_png, picture_file, zip_file
 
@@ -20,10 +20,10 @@ CAPPED = """
 import json, resource, sys
 from pathlib import Path
 import psutil
-from radloop.images.uploads import Upload, unpack
-from radloop.imaging.decode import decode
+from radloop.rules.images.uploads import Upload, unpack
+from radloop.imaging.radiograph.decode import decode
 from radloop.imaging.errors import Unreadable
-from radloop.keys import Keys
+from radloop.platform.keys import Keys
 
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**29,) * 2)
 reasons = {}

@@ -14,9 +14,9 @@ from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from radloop.imaging.decode import decode, open_stored, to_picture
 from radloop.imaging.errors import NotAnImage, Unreadable
-from radloop.keys import Keys
+from radloop.imaging.radiograph.decode import decode, open_stored, to_picture
+from radloop.platform.keys import Keys
 from tests.support.files import asymmetric, dicom_file, item, picture_file, pixels_of, radiograph
 from tests.support.programs import need, sample_data
 

@@ -13,7 +13,6 @@ from radloop_client.demo.phantoms import make_phantom
 from radloop_worker.learning.arrays import NOT_READ, UNCERTAIN
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.generators.cagan import losses
-from radloop_worker.learning.generators.cagan.goals import Goal, learnable_goals, signs
 from radloop_worker.learning.generators.cagan.lungs import dice, mask_loss, rough_mask
 from radloop_worker.learning.generators.cagan.model import Variant
 from radloop_worker.learning.generators.cagan.presets import PRESETS
@@ -21,6 +20,7 @@ from radloop_worker.learning.generators.cagan.round import shares, sources_for
 from radloop_worker.learning.generators.cagan.teacher import Teacher
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
 from radloop_worker.learning.generators.deformation import control_points, deform
+from radloop_worker.learning.generators.goals import Goal, learnable_goals, signs
 from radloop_worker.learning.generators.pixels import resized, to_tensor
 
 CPU = torch.device("cpu")

@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import polynomial_kernel
 from radloop_client.demo.phantoms import make_phantom
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.fit import Examples, fit_head
-from radloop_worker.learning.generators.cagan.goals import Goal
+from radloop_worker.learning.generators.goals import Goal
 from radloop_worker.learning.generators.quality import frechet_distance, kernel_distance, share_covered
 from radloop_worker.learning.generators.screening import Fault, Screen
 from radloop_worker.learning.generators.selection import Candidate, Selector

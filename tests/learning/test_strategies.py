@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from radloop.projects.schemas import Strategy
+from radloop.schemas.projects import Strategy
 from radloop_worker.learning.arrays import NOT_READ
 from radloop_worker.learning.fit import fit_head
 from radloop_worker.learning.replay import replay

@@ -8,10 +8,10 @@ import pytest
 from sqlalchemy import delete, select, update
 from sqlalchemy.exc import DBAPIError
 
-from radloop.audit.orm import AuditEvent
-from radloop.database.base import utcnow
-from radloop.labels.orm import Read
-from radloop.users.orm import Token, User
+from radloop.tables.audit import AuditEvent
+from radloop.tables.base import utcnow
+from radloop.tables.labels import Read
+from radloop.tables.users import Token, User
 from radloop_client import Client
 from tests.support.site import ABSENT, drain, page_headers, refused, unique
 

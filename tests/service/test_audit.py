@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import text
 
-from radloop.audit.seals import check_chain
-from radloop.logs import Formatter
+from radloop.platform.logs import Formatter
+from radloop.tables.audit_seals import check_chain
 
 TAMPERING = {
     "changed": ("UPDATE audit_events SET subject = 'other' WHERE id = 3", "Event 3 was changed"),

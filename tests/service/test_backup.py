@@ -10,19 +10,20 @@ import pytest
 from sqlalchemy import select, text
 
 from radloop.backend import Backend
-from radloop.database.migrate import migrate
 from radloop.errors import Conflict, Invalid
-from radloop.images import storage
-from radloop.images.orm import Image
-from radloop.images.trash import empty_trash
-from radloop.instance.orm import Instance
-from radloop.instance.setup import prepare
-from radloop.keys import load_secret
-from radloop.settings import Settings
-from radloop.upkeep import archive, rows
-from radloop.upkeep.backup import back_up
-from radloop.upkeep.restore import restore
-from radloop.upkeep.verify import verify
+from radloop.platform.database.migrate import migrate
+from radloop.platform.keys import load_secret
+from radloop.platform.settings import Settings
+from radloop.rules.images import storage
+from radloop.rules.images.trash import empty_trash
+from radloop.rules.instance.setup import prepare
+from radloop.tables.base import Base
+from radloop.tables.images import Image
+from radloop.tables.instance import Instance
+from radloop.workflows.upkeep import archive, rows
+from radloop.workflows.upkeep.backup import back_up
+from radloop.workflows.upkeep.restore import restore
+from radloop.workflows.upkeep.verify import verify
 from tests.service.test_cycles import add_films, film, label
 from tests.support.ct import classic, hounsfield
 from tests.support.files import dicom_file, noise, noise_png, picture_file
@@ -52,9 +53,7 @@ def problems(site, **options):
 
 def every_row(site):
     changed_by_restoring = ("audit_events", "instance", "tokens")
-    tables = [
-        each for each in site.backend.database.metadata.sorted_tables if each.name not in changed_by_restoring
-    ]
+    tables = [each for each in Base.metadata.sorted_tables if each.name not in changed_by_restoring]
     return {table.name: sorted(map(repr, site.query(select(table)))) for table in tables}
 
 

@@ -12,12 +12,12 @@ import pytest
 from dicomweb_client import DICOMwebClient
 from sqlalchemy import select
 
-from radloop.database.base import utcnow
-from radloop.images.trash import empty_trash
-from radloop.queue.orm import Task
-from radloop.volumes import assembly
-from radloop.volumes.nifti import read_nifti
-from radloop.volumes.preparation import prepare
+from radloop.imaging.ct.nifti import read_nifti
+from radloop.imaging.ct.preparation import prepare
+from radloop.rules.images.trash import empty_trash
+from radloop.tables.base import utcnow
+from radloop.tables.queue import Task
+from radloop.workflows.ingest import assembly
 from radloop_worker.learning.backbone import square
 from radloop_worker.learning.evaluation import Comparison
 from radloop_worker.learning.volumes.framing import cube, slabs

@@ -9,8 +9,8 @@ from safetensors.numpy import load
 from sqlalchemy import select, update
 from sqlalchemy.exc import DBAPIError
 
-from radloop.models.orm import ModelVersion
-from radloop.queue.orm import Task
+from radloop.tables.models import ModelVersion
+from radloop.tables.queue import Task
 from tests.support.files import noise, noise_png, picture_file
 from tests.support.site import ABSENT, drain, refused
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydicom import uid
 
 from radloop.errors import Unavailable
-from radloop.settings import Settings
+from radloop.platform.settings import Settings
 from radloop_api.dicom_receiver import receiving
 from tests.support.ct import classic, hounsfield
 from tests.support.files import dicom_file, noise, radiograph

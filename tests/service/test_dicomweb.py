@@ -9,7 +9,7 @@ from dicomweb_client import DICOMwebClient
 from pydicom import Dataset, dcmread, uid
 from requests import HTTPError, Session
 
-from radloop.dicomweb.multipart import join_parts
+from radloop.workflows.dicomweb.multipart import join_parts
 from tests.support.files import dicom_file, noise, picture_file, pixels_of, radiograph
 from tests.support.site import Site, refused
 

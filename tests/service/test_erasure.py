@@ -6,17 +6,17 @@ import pytest
 from sqlalchemy import select, update
 from sqlalchemy.exc import DBAPIError
 
-from radloop.database.base import utcnow
-from radloop.embeddings.orm import Embedding
-from radloop.embeddings.shards import shard_key
-from radloop.images import storage
-from radloop.images.orm import Image, ImageName, SourceLink
-from radloop.images.trash import empty_trash
-from radloop.jobs.orm import Job, checkpoint_prefix
-from radloop.labels.orm import Read
-from radloop.objects.holds import holding_deletions
-from radloop.projects.orm import Project
-from radloop.upkeep import sweep
+from radloop.rules.backup_holds import holding_deletions
+from radloop.rules.embeddings.shards import shard_key
+from radloop.rules.images import storage
+from radloop.rules.images.trash import empty_trash
+from radloop.tables.base import Base, utcnow
+from radloop.tables.embeddings import Embedding
+from radloop.tables.images import Image, ImageName, SourceLink
+from radloop.tables.jobs import Job, checkpoint_prefix
+from radloop.tables.labels import Read
+from radloop.tables.projects import Project
+from radloop.workflows.upkeep import sweep
 from tests.service.test_backup import problems
 from tests.service.test_cycles import film, label
 from tests.service.test_jobs import claim
@@ -115,9 +115,7 @@ def test_every_project_and_every_word_about_them(own_site):
     assert [each.images for each in erasure.projects] == [2, 1, 1] and not erasure.files_deleted
     reader.submit_read(late.task_id, ABSENT, comment="SECRET late")
     assert empty_trash(site.backend) and len(site.objects("images")) == 1 and admin.file(namesake.image_id)
-    assert "SECRET" not in repr(
-        [site.query(select(each)) for each in site.backend.database.metadata.sorted_tables]
-    )
+    assert "SECRET" not in repr([site.query(select(each)) for each in Base.metadata.sorted_tables])
     assert admin.erase_patient(image_id=str(namesake.image_id)).files_deleted and site.objects() == set()
 
 

@@ -70,7 +70,7 @@ def test_reads_with_their_revisions(site):
 
 
 def test_a_manifest_and_more_than_one_page(site, monkeypatch):
-    monkeypatch.setattr("radloop.exports.records._PAGE", 4)
+    monkeypatch.setattr("radloop.workflows.exports.records._PAGE", 4)
     project = site.project()
     site.add_images(project, 10)
     site.add_table(project, "file,findings", *(f"{n}.png,Mass" for n in range(10)))

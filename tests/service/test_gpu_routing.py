@@ -7,10 +7,10 @@ import torch
 from sqlalchemy import delete
 
 from radloop.errors import Unavailable
-from radloop.instance.checks import _workers
-from radloop.instance.orm import Service
-from radloop.instance.presence import Presence
-from radloop.jobs.schemas import JobQueue
+from radloop.rules.instance.presence import Presence
+from radloop.schemas.jobs import JobQueue
+from radloop.tables.instance import Service
+from radloop.workflows.upkeep.doctor import _workers
 from radloop_worker import consumer
 from radloop_worker.jobs import choice, runner
 from radloop_worker.jobs.long_runs import chosen_preset

@@ -7,13 +7,13 @@ import pytest
 from sqlalchemy import update
 
 from radloop.backend import Backend
-from radloop.cycles.triggers import due, start_due_cycles
-from radloop.database.base import utcnow
-from radloop.jobs.attempt import Attempt, Superseded
-from radloop.jobs.lifecycle import MOST_DEATHS, recover
-from radloop.jobs.orm import Job
-from radloop.jobs.waiting import clear_abandoned
-from radloop.projects.orm import Project
+from radloop.rules.cycles.triggers import due, start_due_cycles
+from radloop.rules.jobs.attempt import Attempt, Superseded
+from radloop.rules.jobs.lifecycle import MOST_DEATHS, recover
+from radloop.rules.jobs.waiting import clear_abandoned
+from radloop.tables.base import utcnow
+from radloop.tables.jobs import Job
+from radloop.tables.projects import Project
 from tests.support.site import drain, refused
 
 
@@ -151,6 +151,6 @@ def test_what_a_dead_api_left_of_a_prediction_is_swept(site, monkeypatch):
     site.backend.objects.put("temporary/left", b"previews")
     clear_abandoned(site.backend)
     assert site.objects("temporary") == {"temporary/left"}
-    monkeypatch.setattr("radloop.jobs.waiting.utcnow", lambda: utcnow() + timedelta(hours=1))
+    monkeypatch.setattr("radloop.rules.jobs.waiting.utcnow", lambda: utcnow() + timedelta(hours=1))
     clear_abandoned(site.backend)
     assert site.objects("temporary") == set()

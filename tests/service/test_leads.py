@@ -3,8 +3,8 @@
 import json
 from functools import partial
 
-from radloop.instance.presence import Presence
-from radloop.jobs.schemas import JobQueue
+from radloop.rules.instance.presence import Presence
+from radloop.schemas.jobs import JobQueue
 from tests.service.test_reads import MASS, reading, statuses
 from tests.support.files import dicom_file
 from tests.support.site import ABSENT, drain, page_headers, refused, unique

@@ -11,9 +11,9 @@ import onnxruntime
 import pytest
 from sqlalchemy import select
 
-from radloop.images.orm import Image
-from radloop.patients.orm import Patient
-from radloop.queue.orm import Task
+from radloop.tables.images import Image
+from radloop.tables.patients import Patient
+from radloop.tables.queue import Task
 from radloop_worker.jobs.encoding import open_encoder
 from radloop_worker.learning import evidence
 from tests.service.test_cycles import add_films, film, label

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 
 from sqlalchemy import select, update
 
-from radloop.images.orm import Image
-from radloop.patients.orm import Patient
-from radloop.queue.orm import Task
+from radloop.tables.images import Image
+from radloop.tables.patients import Patient
+from radloop.tables.queue import Task
 from tests.support.files import dicom_file, noise_png
 from tests.support.site import drain
 

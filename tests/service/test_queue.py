@@ -7,10 +7,10 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from radloop.database.base import utcnow
-from radloop.labels.orm import Read
-from radloop.queue.leases import return_expired
-from radloop.queue.orm import Task
+from radloop.rules.queue.leases import return_expired
+from radloop.tables.base import utcnow
+from radloop.tables.labels import Read
+from radloop.tables.queue import Task
 from tests.support.files import dicom_file, noise_png
 from tests.support.site import ABSENT, drain, refused
 

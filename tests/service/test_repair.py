@@ -8,12 +8,12 @@ import pytest
 from safetensors.numpy import load, save
 from sqlalchemy import select, update
 
-from radloop.embeddings import shards
-from radloop.embeddings.orm import Embedding
-from radloop.images import storage
-from radloop.models.registry import model_key
-from radloop.upkeep.sweep import sweep
-from radloop.upkeep.verify import verify
+from radloop.rules.embeddings import shards
+from radloop.rules.images import storage
+from radloop.rules.models.registry import model_key
+from radloop.tables.embeddings import Embedding
+from radloop.workflows.upkeep.sweep import sweep
+from radloop.workflows.upkeep.verify import verify
 from radloop_worker.jobs import encoding
 from radloop_worker.jobs.model_files import load_head
 from tests.service.test_cycles import add_films, film, label

@@ -5,7 +5,7 @@ import pydicom
 import pytest
 
 from radloop.errors import Unavailable
-from radloop.images.review import empty_trash
+from radloop.workflows.curation.review import empty_trash
 from tests.support.files import dicom_file, noise, picture_file, pixels_of
 from tests.support.site import drain, refused
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from radloop.jobs.attempt import Attempt
-from radloop.jobs.orm import Job
+from radloop.rules.jobs.attempt import Attempt
+from radloop.tables.jobs import Job
 from tests.service.test_cycles import add_films, film, label
 from tests.service.test_jobs import trigger
 from tests.support.files import dicom_file, noise, picture_file

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from radloop.errors import StoreAway
-from radloop.models.orm import ModelVersion
-from radloop.settings import Settings
+from radloop.platform.settings import Settings
+from radloop.tables.models import ModelVersion
 from radloop_worker.jobs import gpus
 from radloop_worker.jobs.serving import choose_ensemble
 from radloop_worker.learning.backbone import Backbone

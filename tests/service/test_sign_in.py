@@ -11,11 +11,11 @@ from joserfc.jwk import RSAKey
 from pydantic import ValidationError
 from sqlalchemy import update
 
-from radloop.database.base import utcnow
 from radloop.errors import NotSignedIn, TooManyAttempts
-from radloop.settings import Settings
-from radloop.users import signin
-from radloop.users.orm import PasswordAttempt, Token
+from radloop.platform.settings import Settings
+from radloop.rules.users import signin
+from radloop.tables.base import utcnow
+from radloop.tables.users import PasswordAttempt, Token
 from radloop_client import Client
 from tests.support.provider import CLIENT, Provider
 from tests.support.site import Site, page_headers, refused, unique
@@ -156,7 +156,9 @@ def test_an_idle_session_ends_though_its_page_keeps_asking(site, monkeypatch):
     _, http = with_password(site)
 
     def status_after(minutes, header):
-        monkeypatch.setattr("radloop.users.tokens.utcnow", lambda: utcnow() + timedelta(minutes=minutes))
+        monkeypatch.setattr(
+            "radloop.rules.users.tokens.utcnow", lambda: utcnow() + timedelta(minutes=minutes)
+        )
         return http.get("/api/v1/me", headers={"X-Radloop-Page": header}).status_code
 
     assert [status_after(*each) for each in ((25, "1"), (50, "idle"), (56, "1"))] == [200, 200, 401]

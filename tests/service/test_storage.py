@@ -8,8 +8,9 @@ from sqlalchemy import event
 
 from radloop.backend import Backend
 from radloop.errors import NotFound, Unavailable
-from radloop.instance.setup import prepare
-from radloop.settings import Settings
+from radloop.platform.settings import Settings
+from radloop.rules.instance.setup import prepare
+from radloop.tables.base import Base
 from tests.support.files import noise_png
 from tests.support.programs import free_port
 from tests.support.site import Site, drain, refused
@@ -17,7 +18,7 @@ from tests.support.site import Site, drain, refused
 
 def test_the_migrations_build_the_schema_that_the_code_expects(site):
     with site.backend.database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), site.backend.database.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
 def test_object_store(site):
@@ -42,7 +43,7 @@ def test_another_secret_key_is_refused(new_settings):
 
 
 def test_with_the_store_away_an_upload_fails_whole_and_health_says_so(tmp_path):
-    from radloop.objects.s3 import S3Store
+    from radloop.platform.objects.s3 import S3Store
 
     with closing(Site(data_dir=tmp_path)) as site, site.anonymous() as http:
         project = site.project()

@@ -11,11 +11,11 @@ import pytest
 from safetensors.numpy import load
 from sqlalchemy import select
 
-from radloop.cycles.triggers import start_due_cycles
-from radloop.images.orm import Image
-from radloop.patients.orm import Patient
-from radloop.synthetic import intake
-from radloop.synthetic.orm import TrainedOn
+from radloop.rules.cycles.triggers import start_due_cycles
+from radloop.tables.images import Image
+from radloop.tables.patients import Patient
+from radloop.tables.synthetic import TrainedOn
+from radloop.workflows.synthetic import intake
 from radloop_worker.jobs import generators, long_runs, rounds, runner
 from radloop_worker.learning import synthetic_trial
 from radloop_worker.learning.evaluation import Comparison, Estimate, Evaluator

@@ -1,6 +1,6 @@
 from sqlalchemy import func, select
 
-from radloop.labels.orm import Read
+from radloop.tables.labels import Read
 from tests.support.files import dicom_file, noise_png
 from tests.support.site import drain, refused
 

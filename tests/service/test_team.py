@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from radloop.team import kappa
+from radloop.rules.team import kappa
 from tests.service.test_access import FOR_READERS, routes
 from tests.service.test_cycles import add_films, film, label
 from tests.service.test_queue import expire

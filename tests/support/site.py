@@ -15,17 +15,18 @@ import uvicorn
 from sqlalchemy import select, update
 
 from radloop.backend import Backend
-from radloop.images import storage
-from radloop.images.orm import Image
-from radloop.instance.setup import prepare
-from radloop.jobs.orm import Job
-from radloop.jobs.schemas import JobKind, JobState
-from radloop.patients.orm import Patient
-from radloop.projects.schemas import ProjectSettings
-from radloop.settings import Settings
-from radloop.users.first_admin import ensure_admin
-from radloop.users.schemas import NewToken
-from radloop.users.tokens import issue_api_token
+from radloop.platform.settings import Settings
+from radloop.rules.images import storage
+from radloop.rules.instance.setup import prepare
+from radloop.rules.users.first_admin import ensure_admin
+from radloop.rules.users.tokens import issue_api_token
+from radloop.schemas.jobs import JobKind, JobState
+from radloop.schemas.projects import ProjectSettings
+from radloop.schemas.users import NewToken
+from radloop.tables.base import Base
+from radloop.tables.images import Image
+from radloop.tables.jobs import Job
+from radloop.tables.patients import Patient
 from radloop_api.app import create_app
 from radloop_client import ApiError, Client
 from tests.support.files import encoder_folder, noise_png
@@ -170,7 +171,7 @@ class Site(Tenant):
     def everything_stored(self):
         """Every object, every row, and every file in the data folder, as bytes."""
         parts = [key.encode() + self.backend.objects.get(key) for key in self.objects()]
-        for table in self.backend.database.metadata.sorted_tables:
+        for table in Base.metadata.sorted_tables:
             parts += [
                 v if isinstance(v, bytes) else str(v).encode()
                 for row in self.query(select(table))

@@ -12,9 +12,9 @@ from contextlib import closing
 import pytest
 
 from radloop.backend import Backend
-from radloop.settings import Settings
-from radloop.upkeep.restore import restore
-from radloop.upkeep.verify import verify
+from radloop.platform.settings import Settings
+from radloop.workflows.upkeep.restore import restore
+from radloop.workflows.upkeep.verify import verify
 from radloop_client.client import Client
 from tests.support.files import encoder_folder
 from tests.support.processes import ROOT

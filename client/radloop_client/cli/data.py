@@ -11,10 +11,10 @@ import typer
 from radloop_client.cli.terminal import ProjectName, open_project, pairs, progress_bar, warn
 
 if TYPE_CHECKING:
-    from radloop.images.schemas import FileResult
-    from radloop.labels.schemas import TableResult
-    from radloop.projects.schemas import ProjectOut
-    from radloop.schema import RowProblem
+    from radloop.schemas.base import RowProblem
+    from radloop.schemas.images import FileResult
+    from radloop.schemas.labels import TableResult
+    from radloop.schemas.projects import ProjectOut
     from radloop_client.file_map import FileMap
 
 app = typer.Typer()
@@ -168,7 +168,7 @@ def export(
     sources: Annotated[bool, typer.Option("--sources", help="Add source names. Needs a permission.")] = False,
 ) -> None:
     """Export labels, reads, boxes, DICOM reports or images. A .zip comes with a manifest."""
-    from radloop.files import replacing
+    from radloop.platform.files import replacing
 
     client, project = open_project(name)
     zipped = output is not None and output.suffix.lower() == ".zip"

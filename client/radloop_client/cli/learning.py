@@ -11,7 +11,7 @@ from radloop_client.cli.data import Paths
 from radloop_client.cli.terminal import ProjectName, open_project, show_table, warn
 
 if TYPE_CHECKING:
-    from radloop.cycles.schemas import CycleOut
+    from radloop.schemas.cycles import CycleOut
     from radloop_client.client import Client
 
 app = typer.Typer()
@@ -126,7 +126,7 @@ def model(
     version: Annotated[int | None, typer.Option(min=1, help="Default: the one in service.")] = None,
 ) -> None:
     """Download a model: ONNX, safetensors and its card."""
-    from radloop.files import replacing
+    from radloop.platform.files import replacing
 
     client, project = open_project(name)
     if not (version := version or client.status(project.id).serving_model):
@@ -148,7 +148,7 @@ def model(
 def predict(name: ProjectName, paths: Paths) -> None:
     """Score images with the model in service, and print CSV. The server keeps nothing of them."""
     from radloop.imaging.formats import named_like_an_image
-    from radloop.spreadsheets import csv_text
+    from radloop.platform.spreadsheets import csv_text
     from radloop_client.sources import batches, by_series, find_files
 
     client, project = open_project(name)

@@ -35,7 +35,7 @@ def up(
 @app.command()
 def migrate(data_dir: DataDir = None) -> None:
     """Create or upgrade the database and the bucket. `radloop up` does this by itself."""
-    from radloop.instance.setup import prepare
+    from radloop.rules.instance.setup import prepare
 
     prepare(open_backend(data_dir))
     typer.echo("The database and the object store are ready.")
@@ -47,9 +47,9 @@ def admin_link(
     token: Annotated[bool, typer.Option("--token", help="Print an API token instead.")] = False,
 ) -> None:
     """Print a one-time sign-in link for the first admin, creating that user if need be."""
-    from radloop.users.first_admin import ensure_admin
-    from radloop.users.schemas import NewToken
-    from radloop.users.tokens import issue_api_token, issue_link
+    from radloop.rules.users.first_admin import ensure_admin
+    from radloop.rules.users.tokens import issue_api_token, issue_link
+    from radloop.schemas.users import NewToken
 
     backend = open_backend(data_dir)
     with backend.database.write() as db:
@@ -66,7 +66,7 @@ def admin_link(
 @app.command()
 def doctor(data_dir: DataDir = None) -> None:
     """Check the stores, the workers, the key, TLS, sign-on and backups. Exits with 1 if anything fails."""
-    from radloop.instance.checks import Level, run_checks
+    from radloop.workflows.upkeep.doctor import Level, run_checks
 
     checks = list(run_checks(open_backend(data_dir)))
     show_table(["Check", "Result", "Detail"], [(check.name, check.level, check.detail) for check in checks])
@@ -90,7 +90,7 @@ def weights(
 def open_backend(data_dir: Path | None, *, existing: bool = True) -> "Backend":
     from radloop.backend import Backend
     from radloop.errors import NotFound
-    from radloop.settings import Settings
+    from radloop.platform.settings import Settings
     from radloop_client.local import local_data_dir
 
     settings = Settings(data_dir=data_dir or (local_data_dir() if existing else Settings().data_dir))

@@ -25,8 +25,8 @@ def backup(
     ] = True,
 ) -> None:
     """Write the database, the objects and the key to one file. The server may be running."""
-    from radloop.files import replacing
-    from radloop.upkeep.backup import back_up, note_backup
+    from radloop.platform.files import replacing
+    from radloop.workflows.upkeep.backup import back_up, note_backup
 
     backend, piped = open_backend(data_dir), str(file) == "-"
     if not piped and not file.parent.is_dir():
@@ -54,7 +54,7 @@ def restore(
     data_dir: DataDir = None,
 ) -> None:
     """Put a backup into empty storage, of either deployment. Nothing is ever overwritten."""
-    from radloop.upkeep.restore import restore
+    from radloop.workflows.upkeep.restore import restore
 
     os.umask(0o077)
     with progress_bar("Restoring", None) as advance:
@@ -75,7 +75,7 @@ def verify(
     ] = False,
 ) -> None:
     """Check the audit log's seals, every label and every stored file."""
-    from radloop.upkeep import archive, verify
+    from radloop.workflows.upkeep import archive, verify
 
     if file:
         typer.echo(f"The backup is whole: {sum(1 for _ in archive.members(file)):,} parts.")
@@ -102,8 +102,8 @@ def sweep(
     ] = False,
 ) -> None:
     """Clear away old checkpoints, embeddings and rejected synthetic images now. The scheduler does so hourly."""
-    from radloop.objects.holds import delete_unused
-    from radloop.upkeep import sweep
+    from radloop.rules.backup_holds import delete_unused
+    from radloop.workflows.upkeep import sweep
 
     backend = open_backend(data_dir)
     typer.echo(
@@ -116,7 +116,7 @@ def sweep(
 
 
 def _is_backup(file: Path) -> bool:
-    from radloop.upkeep.archive import ABOUT
+    from radloop.workflows.upkeep.archive import ABOUT
 
     with file.open("rb") as start:
         return start.read(len(ABOUT)) == ABOUT.encode()  # a tar starts with its first member's name

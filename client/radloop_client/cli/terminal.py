@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from radloop.projects.schemas import ProjectOut
+    from radloop.schemas.projects import ProjectOut
     from radloop_client.client import Client
 
 ProjectName = Annotated[str, typer.Argument(metavar="PROJECT", help="Its name or id.")]

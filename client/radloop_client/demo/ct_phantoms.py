@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from radloop.projects.schemas import PRESETS, Preset
-from radloop.volumes.volume import Volume
+from radloop.imaging.ct.volume import Volume
+from radloop.schemas.projects import PRESETS, Preset
 
 PATTERNS: tuple[str, ...] = tuple(PRESETS[Preset.TUBERCULOSIS]["findings"])
 _FIELD_MM = (280, 280, 340)

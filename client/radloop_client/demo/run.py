@@ -7,9 +7,9 @@ import time
 from uuid import UUID
 
 from radloop.errors import NotFound, Unavailable
-from radloop.imaging.picture import encode_png
-from radloop.projects.schemas import ProjectOut
-from radloop.volumes.nifti import write_nifti
+from radloop.imaging.ct.nifti import write_nifti
+from radloop.imaging.radiograph.picture import encode_png
+from radloop.schemas.projects import ProjectOut
 from radloop_client.client import Client
 from radloop_client.demo.ct_phantoms import make_ct_phantom
 from radloop_client.demo.phantoms import FINDINGS, make_phantom

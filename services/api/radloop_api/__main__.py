@@ -3,9 +3,9 @@ from contextlib import ExitStack
 import uvicorn
 
 from radloop.errors import RadloopError
-from radloop.instance.setup import check_key
+from radloop.platform.tls import server_context
 from radloop.process import start_service
-from radloop.tls import server_context
+from radloop.rules.instance.setup import check_key
 from radloop_api.app import create_app
 
 if __name__ == "__main__":

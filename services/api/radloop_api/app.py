@@ -6,7 +6,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.staticfiles import StaticFiles
 
 from radloop.backend import Backend
-from radloop.schema import Problem
+from radloop.schemas.base import Problem
 from radloop_api import pages, problems
 from radloop_api.headers import SecurityHeaders
 from radloop_api.monitoring import Monitor, Observed

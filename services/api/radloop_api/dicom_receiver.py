@@ -13,16 +13,16 @@ from pynetdicom.association import Association
 from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from radloop.audit.log import record
 from radloop.backend import Backend
-from radloop.images.intake import ingest
-from radloop.images.schemas import Verdict
-from radloop.images.uploads import Upload
 from radloop.imaging.dicom import TRANSFER_SYNTAXES
 from radloop.imaging.limits import MAX_FILE_BYTES
-from radloop.projects.orm import Project
-from radloop.projects.service import find_project
-from radloop.tls import server_context
+from radloop.platform.tls import server_context
+from radloop.rules.audit import record
+from radloop.rules.images.uploads import Upload
+from radloop.rules.projects.lookup import find_project
+from radloop.schemas.images import Verdict
+from radloop.tables.projects import Project
+from radloop.workflows.ingest.intake import ingest
 
 logger = logging.getLogger(__name__)
 

@@ -14,15 +14,15 @@ from sqlalchemy import func, select
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from radloop import logs
 from radloop.backend import Backend
-from radloop.database.base import utcnow
 from radloop.errors import Unavailable
-from radloop.images.orm import Trash
-from radloop.instance.checks import last_backup
-from radloop.instance.presence import live_services
-from radloop.jobs.orm import Job
-from radloop.jobs.schemas import JobQueue, JobState
+from radloop.platform import logs
+from radloop.rules.instance.presence import live_services
+from radloop.schemas.jobs import JobQueue, JobState
+from radloop.tables.base import utcnow
+from radloop.tables.images import Trash
+from radloop.tables.jobs import Job
+from radloop.workflows.upkeep.doctor import last_backup
 
 logger = logging.getLogger(__name__)
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")

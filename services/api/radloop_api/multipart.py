@@ -8,7 +8,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartParser
 
 from radloop.errors import Invalid
-from radloop.images.uploads import Upload
+from radloop.rules.images.uploads import Upload
 from radloop_api.permissions import EngineerProject
 
 MAX_FILES = 10_000

@@ -9,13 +9,13 @@ from fastapi.responses import RedirectResponse
 
 from radloop.backend import Backend
 from radloop.errors import Forbidden, NotFound
-from radloop.flags.service import count_open_flags
-from radloop.projects.members import is_lead, is_member
-from radloop.projects.orm import Project
-from radloop.projects.schemas import PRESETS, Strategy
-from radloop.projects.service import list_projects
-from radloop.users.orm import User
-from radloop.users.schemas import Role
+from radloop.rules.projects.members import is_lead, is_member
+from radloop.schemas.projects import PRESETS, Strategy
+from radloop.schemas.users import Role
+from radloop.tables.projects import Project
+from radloop.tables.users import User
+from radloop.workflows.projects.editing import list_projects
+from radloop.workflows.reading.flags import count_open_flags
 from radloop_api.permissions import Admin, Anyone, EngineerProject, MemberProject, Server
 from radloop_api.templating import render
 

@@ -6,15 +6,15 @@ from urllib.parse import unquote
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from radloop import logs
 from radloop.backend import Backend
 from radloop.errors import Forbidden, NotSignedIn
-from radloop.projects.members import require_lead, require_member
-from radloop.projects.orm import Project
-from radloop.projects.service import get_project
-from radloop.users import tokens
-from radloop.users.orm import User
-from radloop.users.schemas import Role, TokenKind
+from radloop.platform import logs
+from radloop.rules.projects.lookup import get_project
+from radloop.rules.projects.members import require_lead, require_member
+from radloop.rules.users import tokens
+from radloop.schemas.users import Role, TokenKind
+from radloop.tables.projects import Project
+from radloop.tables.users import User
 
 SESSION_COOKIE = "radloop_session"
 # Another site cannot set a custom header, since no CORS preflight allows it.

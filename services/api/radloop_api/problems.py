@@ -11,10 +11,10 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from radloop import logs
-from radloop.database.engine import is_outage
 from radloop.errors import RadloopError, TooManyAttempts
-from radloop.schema import Problem
+from radloop.platform import logs
+from radloop.platform.database.engine import is_outage
+from radloop.schemas.base import Problem
 from radloop_api.templating import render
 
 logger = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from starlette.middleware.sessions import SessionMiddleware
 
 from radloop.backend import Backend
 from radloop.errors import BadGateway, Forbidden
-from radloop.settings import Oidc
-from radloop.users.sso import sign_in_with_claims
+from radloop.platform.settings import Oidc
+from radloop.rules.users.sso import sign_in_with_claims
 from radloop_api.permissions import Address
 from radloop_api.routes.session import set_session_cookie
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from datetime import datetime
 
 from radloop.backend import Backend
-from radloop.cycles.triggers import start_due_cycles
-from radloop.database.base import utcnow
-from radloop.images.trash import empty_trash
-from radloop.instance.presence import Presence
-from radloop.jobs.lifecycle import recover
-from radloop.jobs.waiting import clear_abandoned
-from radloop.queue.leases import return_expired
-from radloop.upkeep.sweep import sweep
-from radloop.volumes.assembly import assemble_due
+from radloop.rules.cycles.triggers import start_due_cycles
+from radloop.rules.images.trash import empty_trash
+from radloop.rules.instance.presence import Presence
+from radloop.rules.jobs.lifecycle import recover
+from radloop.rules.jobs.waiting import clear_abandoned
+from radloop.rules.queue.leases import return_expired
+from radloop.tables.base import utcnow
+from radloop.workflows.ingest.assembly import assemble_due
+from radloop.workflows.upkeep.sweep import sweep
 
 logger = logging.getLogger(__name__)
 

@@ -1,8 +1,8 @@
 import argparse
 import os
 
-from radloop.jobs.schemas import JobQueue
 from radloop.process import start_service
+from radloop.schemas.jobs import JobQueue
 from radloop_worker.learning.errors import LearningError
 
 if __name__ == "__main__":

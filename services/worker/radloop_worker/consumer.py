@@ -10,9 +10,9 @@ from celery.exceptions import SecurityWarning
 from sqlalchemy.exc import DBAPIError
 
 from radloop.backend import Backend
-from radloop.instance.presence import Presence
-from radloop.jobs.broker import RUN_JOB
-from radloop.jobs.schemas import GPU_ROUTE, JobQueue
+from radloop.platform.broker import RUN_JOB
+from radloop.rules.instance.presence import Presence
+from radloop.schemas.jobs import GPU_ROUTE, JobQueue
 from radloop_worker import gathering
 from radloop_worker.jobs.gpus import visible_gpus
 from radloop_worker.jobs.runner import THREADS, take_job

@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from radloop.files import replacing
+from radloop.platform.files import replacing
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.generators.projected import discriminators

@@ -3,11 +3,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from radloop.audit.log import export_events, list_events, record
-from radloop.audit.orm import AuditEvent
-from radloop.audit.schemas import AuditCheck, AuditEventOut
-from radloop.audit.seals import check_chain
-from radloop.schema import Name
+from radloop.rules.audit import export_events, list_events, record
+from radloop.schemas.audit import AuditCheck, AuditEventOut
+from radloop.schemas.base import Name
+from radloop.tables.audit import AuditEvent
+from radloop.tables.audit_seals import check_chain
 from radloop_api.permissions import Admin, Server
 from radloop_api.routes.images import binary
 

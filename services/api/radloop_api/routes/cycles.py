@@ -2,9 +2,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from radloop.cycles import service
-from radloop.cycles.schemas import CycleOut, NewCycle, Recipe, Trigger
-from radloop.projects.lock import lock_project
+from radloop.rules.cycles import service
+from radloop.rules.projects.lock import lock_project
+from radloop.schemas.cycles import CycleOut, NewCycle, Recipe, Trigger
 from radloop_api.permissions import Engineer, EngineerProject, Number, Server
 
 router = APIRouter(tags=["cycles"])

@@ -10,17 +10,17 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from pydicom.uid import ExplicitVRLittleEndian
 from sqlalchemy import ColumnElement, and_
 
-from radloop.dicomweb import retrieve, search
-from radloop.dicomweb.instances import UIDS, Instance
-from radloop.dicomweb.multipart import join_parts, split_parts
-from radloop.dicomweb.pull import pull
-from radloop.dicomweb.schemas import Pull, PullResult
-from radloop.dicomweb.store import store_instances
 from radloop.errors import NotFound
-from radloop.images import storage
-from radloop.images.access import shown_to
-from radloop.imaging.decode import DICOM, PNG, to_picture
 from radloop.imaging.dicom import decode_frames
+from radloop.imaging.radiograph.decode import DICOM, PNG, to_picture
+from radloop.rules.images import storage
+from radloop.rules.images.access import shown_to
+from radloop.schemas.dicomweb import Pull, PullResult
+from radloop.workflows.dicomweb import retrieve, search
+from radloop.workflows.dicomweb.instances import UIDS, Instance
+from radloop.workflows.dicomweb.multipart import join_parts, split_parts
+from radloop.workflows.dicomweb.pull import pull
+from radloop.workflows.dicomweb.store import store_instances
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, MemberProject, Server
 from radloop_api.routes.images import binary
 

@@ -3,8 +3,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from radloop.exports.schemas import ExportRequest
-from radloop.exports.service import start_export
+from radloop.schemas.exports import ExportRequest
+from radloop.workflows.exports.service import start_export
 from radloop_api.permissions import Engineer, EngineerProject, Server
 from radloop_api.routes.images import binary
 

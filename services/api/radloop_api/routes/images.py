@@ -6,18 +6,18 @@ from uuid import UUID
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import StreamingResponse
 
-from radloop.audit.log import record
 from radloop.backend import Backend
-from radloop.boxes.schemas import BlackOut
 from radloop.errors import Conflict
-from radloop.images import storage
-from radloop.images.access import get_image
-from radloop.images.browse import describe_images, list_images
-from radloop.images.intake import ingest
-from radloop.images.orm import Image
-from radloop.images.repair import repairing
-from radloop.images.review import black_out, review_images
-from radloop.images.schemas import (
+from radloop.imaging.ct.nifti import NIFTI
+from radloop.imaging.radiograph.decode import DICOM, PNG
+from radloop.rules.audit import record
+from radloop.rules.images import storage
+from radloop.rules.images.access import get_image
+from radloop.rules.models.scores import load_scores
+from radloop.rules.projects.lookup import get_project
+from radloop.rules.queue.blinding import unblind_for_listing
+from radloop.schemas.boxes import BlackOut
+from radloop.schemas.images import (
     ImageOut,
     ImagePage,
     ImageQuery,
@@ -26,16 +26,16 @@ from radloop.images.schemas import (
     ReviewResult,
     UploadResults,
 )
-from radloop.imaging.decode import DICOM, PNG
-from radloop.imaging.schemas import Drawings
-from radloop.masks.service import import_masks, load_mask
-from radloop.models.scores import load_scores
-from radloop.projects.orm import Project
-from radloop.projects.service import get_project
-from radloop.queue.blinding import unblind_for_listing
-from radloop.users.orm import User
-from radloop.volumes.assembly import assemble
-from radloop.volumes.nifti import NIFTI
+from radloop.schemas.imaging import Drawings
+from radloop.tables.images import Image
+from radloop.tables.projects import Project
+from radloop.tables.users import User
+from radloop.workflows.curation.browse import describe_images, list_images
+from radloop.workflows.curation.repair import repairing
+from radloop.workflows.curation.review import black_out, review_images
+from radloop.workflows.importing.masks import import_masks, load_mask
+from radloop.workflows.ingest.assembly import assemble
+from radloop.workflows.ingest.intake import ingest
 from radloop_api.multipart import FILES_AND_PATIENTS, MANY_FILES, Files
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 

@@ -4,19 +4,19 @@ from uuid import UUID
 from fastapi import APIRouter, Query
 from pydantic import ValidationError
 
-from radloop.boxes.importing import import_boxes
-from radloop.boxes.schemas import BoxesResult
 from radloop.errors import Invalid
-from radloop.images.schemas import UploadResults
-from radloop.labels.doubts import list_doubts, send_doubts
-from radloop.labels.folders import table_from_folders
-from radloop.labels.importing import import_table
-from radloop.labels.reads import save_read
-from radloop.labels.schemas import Doubt, ReadIn, ReadOut, TableResult
-from radloop.labels.table import read_table
-from radloop.projects.lock import lock_project
-from radloop.projects.service import get_project
-from radloop.queue.blinding import unblind_for_listing
+from radloop.rules.labels.doubts import list_doubts, send_doubts
+from radloop.rules.labels.folders import table_from_folders
+from radloop.rules.labels.table import read_table
+from radloop.rules.projects.lock import lock_project
+from radloop.rules.projects.lookup import get_project
+from radloop.rules.queue.blinding import unblind_for_listing
+from radloop.schemas.boxes import BoxesResult
+from radloop.schemas.images import UploadResults
+from radloop.schemas.labels import Doubt, ReadIn, ReadOut, TableResult
+from radloop.workflows.importing.boxes import import_boxes
+from radloop.workflows.importing.labels import import_table
+from radloop.workflows.reading.reads import save_read
 from radloop_api.multipart import ONE_FILE, File
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 

@@ -5,27 +5,27 @@ from uuid import UUID
 
 from fastapi import APIRouter, Depends, Query
 
-from radloop.flags import service as flags
-from radloop.flags.schemas import FlagChange, FlagOut
-from radloop.images.access import get_lead_image
-from radloop.images.orm import Image
-from radloop.images.schemas import IdentifiedSource, RightPatient
-from radloop.labels import adjudication
-from radloop.labels.schemas import AdjudicationIn, Case, Disputes, ReadOut, Settled
-from radloop.patients.ownership import reidentify, settle_patient
-from radloop.projects import findings, service
-from radloop.projects.lock import lock_project
-from radloop.projects.orm import Finding, Project
-from radloop.projects.schemas import (
+from radloop.rules.images.access import get_lead_image
+from radloop.rules.patients.ownership import reidentify, settle_patient
+from radloop.rules.projects.lock import lock_project
+from radloop.rules.queue.blinding import unblind, unblind_for_listing
+from radloop.rules.team.report import team_report
+from radloop.schemas.flags import FlagChange, FlagOut
+from radloop.schemas.images import IdentifiedSource, RightPatient
+from radloop.schemas.labels import AdjudicationIn, Case, Disputes, ReadOut, Settled
+from radloop.schemas.projects import (
     FindingChange,
     FindingOut,
     NewFinding,
     ProjectOut,
     ReadingRulesChange,
 )
-from radloop.queue.blinding import unblind, unblind_for_listing
-from radloop.team.report import team_report
-from radloop.team.schemas import TeamReport
+from radloop.schemas.team import TeamReport
+from radloop.tables.images import Image
+from radloop.tables.projects import Finding, Project
+from radloop.workflows.projects import editing as service
+from radloop.workflows.projects import findings
+from radloop.workflows.reading import adjudication, flags
 from radloop_api.permissions import Anyone, LeadProject, Number, Server
 
 router = APIRouter(tags=["leads"])

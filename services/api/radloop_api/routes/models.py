@@ -2,13 +2,14 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from radloop.audit.log import record
-from radloop.models import registry, service
-from radloop.models.card import model_card
-from radloop.models.schemas import CurvePoint, FinalReport, Metrics, ModelOut, Pin, VersionComparison
-from radloop.predictions import service as predictions
-from radloop.predictions.schemas import Predictions
-from radloop.projects.service import get_project
+from radloop.rules.audit import record
+from radloop.rules.models import registry
+from radloop.rules.models.card import model_card
+from radloop.rules.projects.lookup import get_project
+from radloop.schemas.models import CurvePoint, FinalReport, Metrics, ModelOut, Pin, VersionComparison
+from radloop.schemas.predictions import Predictions
+from radloop.workflows.models import predictions
+from radloop.workflows.models import versions as service
 from radloop_api.multipart import MANY_FILES, Files
 from radloop_api.permissions import Engineer, EngineerProject, Number, Server
 from radloop_api.routes.images import binary

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
-from radloop.patients.erasure import erase_patient
-from radloop.patients.schemas import Erasure, ErasureRequest
+from radloop.schemas.patients import Erasure, ErasureRequest
+from radloop.workflows.erasure.erase import erase_patient
 from radloop_api.permissions import Admin, Server
 
 router = APIRouter(tags=["patients"])

@@ -1,9 +1,10 @@
 from fastapi import APIRouter
 
-from radloop.projects import members, service
-from radloop.projects.lock import lock_project
-from radloop.projects.orm import Finding, Project
-from radloop.projects.schemas import (
+from radloop.rules.projects import members
+from radloop.rules.projects.lock import lock_project
+from radloop.rules.users.accounts import get_user
+from radloop.schemas.base import Name
+from radloop.schemas.projects import (
     FindingOut,
     MemberOut,
     Membership,
@@ -12,10 +13,10 @@ from radloop.projects.schemas import (
     ProjectStatus,
     SettingsChange,
 )
-from radloop.projects.setting_checks import check_encoder
-from radloop.projects.status import project_status
-from radloop.schema import Name
-from radloop.users.accounts import get_user
+from radloop.tables.projects import Finding, Project
+from radloop.workflows.projects import editing as service
+from radloop.workflows.projects.setting_checks import check_encoder
+from radloop.workflows.projects.status import project_status
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, ManagedProject, MemberProject, Server
 
 router = APIRouter(prefix="/projects", tags=["projects"])

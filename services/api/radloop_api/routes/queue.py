@@ -3,11 +3,12 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query, Response
 
-from radloop.flags.schemas import FlagIn
-from radloop.flags.service import raise_flag
-from radloop.queue import leases, skips
-from radloop.queue.desk import desk, task_detail
-from radloop.queue.schemas import Desk, SkipIn, TaskDetail, TaskOut
+from radloop.rules.queue import leases
+from radloop.schemas.flags import FlagIn
+from radloop.schemas.queue import Desk, SkipIn, TaskDetail, TaskOut
+from radloop.workflows.reading import skips
+from radloop.workflows.reading.flags import raise_flag
+from radloop.workflows.reading.reader_view import desk, task_detail
 from radloop_api.permissions import Anyone, MemberProject, Number, Server
 
 router = APIRouter(tags=["queue"])

@@ -2,7 +2,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from sqlalchemy import select
 
-from radloop.instance.orm import Instance
+from radloop.tables.instance import Instance
 from radloop_api.permissions import Anyone, Server
 from radloop_api.routes.images import binary
 

@@ -1,9 +1,9 @@
 from fastapi import APIRouter, Request, Response
 
 from radloop.backend import Backend
-from radloop.users import signin
-from radloop.users.orm import User
-from radloop.users.schemas import LinkSignIn, PasswordChange, PasswordSignIn, UserOut
+from radloop.rules.users import signin
+from radloop.schemas.users import LinkSignIn, PasswordChange, PasswordSignIn, UserOut
+from radloop.tables.users import User
 from radloop_api.permissions import SESSION_COOKIE, Address, Anyone, Server
 
 router = APIRouter(tags=["session"])

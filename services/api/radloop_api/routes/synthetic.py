@@ -1,13 +1,13 @@
 from fastapi import APIRouter, Response
 
-from radloop.audit.log import record
-from radloop.images.storage import preview_key
-from radloop.imaging.decode import PNG
-from radloop.projects.lock import lock_project
-from radloop.synthetic.contact_sheet import judge_sheet, next_sheet
-from radloop.synthetic.on_request import generate_from
-from radloop.synthetic.report import sheet_storage_id, synthetic_report
-from radloop.synthetic.schemas import ContactSheet, Generate, Generated, SheetVerdicts, SyntheticReport
+from radloop.imaging.radiograph.decode import PNG
+from radloop.rules.audit import record
+from radloop.rules.images.storage import preview_key
+from radloop.rules.projects.lock import lock_project
+from radloop.rules.synthetic.report import sheet_storage_id, synthetic_report
+from radloop.schemas.synthetic import ContactSheet, Generate, Generated, SheetVerdicts, SyntheticReport
+from radloop.workflows.synthetic.contact_sheet import judge_sheet, next_sheet
+from radloop.workflows.synthetic.on_request import generate_from
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, MemberProject, Number, Server
 from radloop_api.routes.images import EngineerImage, binary
 

@@ -3,10 +3,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 
 from radloop.errors import Forbidden
-from radloop.schema import Name, fold
-from radloop.users import accounts, tokens
-from radloop.users.orm import Token, User
-from radloop.users.schemas import (
+from radloop.rules.users import accounts, tokens
+from radloop.schemas.base import Name, fold
+from radloop.schemas.users import (
     IssuedToken,
     NewToken,
     NewUser,
@@ -16,6 +15,7 @@ from radloop.users.schemas import (
     UserChange,
     UserOut,
 )
+from radloop.tables.users import Token, User
 from radloop_api.permissions import Admin, Anyone, Engineer, Number, Server
 
 router = APIRouter(prefix="/users", tags=["users"])

@@ -10,15 +10,15 @@ import torch
 from sqlalchemy import select, update
 
 from radloop.errors import Conflict
-from radloop.images.orm import Image, in_play
-from radloop.imaging.picture import decode_png
-from radloop.jobs.attempt import Attempt
-from radloop.masks.orm import Mask
-from radloop.patients.orm import Patient
-from radloop.patients.schemas import Split
-from radloop.projects.orm import Project
-from radloop.synthetic.orm import Generator
-from radloop.synthetic.schemas import Generated
+from radloop.imaging.radiograph.picture import decode_png
+from radloop.rules.jobs.attempt import Attempt
+from radloop.schemas.patients import Split
+from radloop.schemas.synthetic import Generated
+from radloop.tables.images import Image, in_play
+from radloop.tables.masks import Mask
+from radloop.tables.patients import Patient
+from radloop.tables.projects import Project
+from radloop.tables.synthetic import Generator
 from radloop_worker.jobs.films import load_film, load_squares
 from radloop_worker.jobs.generators import Generators, load_weights
 from radloop_worker.jobs.long_runs import checkpoint, pack_ids, smaller, unpack_ids
@@ -29,10 +29,10 @@ from radloop_worker.learning.backbone import square
 from radloop_worker.learning.checkpoints import nest, part
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.generators.cagan import round as rounds
-from radloop_worker.learning.generators.cagan.goals import Goal, required_goals
 from radloop_worker.learning.generators.cagan.model import Cagan
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.learning.generators.cagan.training import LEAST_MASKS, CaganTraining, Films
+from radloop_worker.learning.generators.goals import Goal, required_goals
 from radloop_worker.learning.generators.selection import equation_8, new_seeds
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from radloop.backend import Backend
 from radloop.errors import Conflict, Damaged
-from radloop.instance.presence import have_cuda, live_services
-from radloop.jobs.attempt import Attempt
-from radloop.jobs.schemas import JobQueue
-from radloop.projects.orm import Project
+from radloop.rules.instance.presence import have_cuda, live_services
+from radloop.rules.jobs.attempt import Attempt
+from radloop.schemas.jobs import JobQueue
+from radloop.tables.projects import Project
 from radloop_worker.jobs.datasets import projection_sample
 from radloop_worker.jobs.encoding import StoredEncoder, make_encoder, open_encoder, sees_only_lungs
 from radloop_worker.jobs.films import load_previews

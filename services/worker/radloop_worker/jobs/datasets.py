@@ -12,19 +12,19 @@ from numpy.typing import NDArray
 from sqlalchemy import JSON, Text, cast, exists, func, null, select, type_coerce
 from sqlalchemy.orm import Session
 
-from radloop.embeddings.integrity import CHECKSUM
-from radloop.embeddings.orm import Embedding
-from radloop.embeddings.shards import Places
-from radloop.images.orm import Image, in_play
-from radloop.labels.orm import Label
-from radloop.labels.schemas import CODES, Source
-from radloop.patients.orm import Patient
-from radloop.patients.schemas import Split
-from radloop.projects.orm import Project
-from radloop.queue.orm import Skip, Task
-from radloop.queue.schemas import TaskState
-from radloop.synthetic.orm import Generator, Provenance
-from radloop.synthetic.schemas import GeneratorState
+from radloop.rules.embeddings.shards import Places
+from radloop.schemas.labels import CODES, Source
+from radloop.schemas.patients import Split
+from radloop.schemas.queue import TaskState
+from radloop.schemas.synthetic import GeneratorState
+from radloop.tables.embeddings import Embedding
+from radloop.tables.images import Image, in_play
+from radloop.tables.labels import Label
+from radloop.tables.patients import Patient
+from radloop.tables.projects import Project
+from radloop.tables.queue import Skip, Task
+from radloop.tables.synthetic import Generator, Provenance
+from radloop.workflows.upkeep.embedding_checks import CHECKSUM
 from radloop_worker.learning.arrays import NOT_READ, Floats, Ids, Labels
 
 _EMBEDDED = np.dtype(

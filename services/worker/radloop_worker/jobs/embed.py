@@ -8,15 +8,15 @@ from uuid import UUID
 import numpy as np
 from sqlalchemy import Select, exists, func, select
 
-from radloop.database.engine import chunks, insert_new
-from radloop.embeddings.integrity import CHECKSUM, forget_damaged_shards
-from radloop.embeddings.orm import Embedding, StaleShard
-from radloop.embeddings.shards import PLACE, SHARD_ROWS, Places, checksum_of, load_vectors, save_shard
 from radloop.errors import Damaged
-from radloop.images.orm import Image, in_play
-from radloop.imaging.schemas import Drawings
-from radloop.jobs.attempt import Attempt
-from radloop.projects.orm import Project
+from radloop.platform.database.engine import chunks, insert_new
+from radloop.rules.embeddings.shards import PLACE, SHARD_ROWS, Places, checksum_of, load_vectors, save_shard
+from radloop.rules.jobs.attempt import Attempt
+from radloop.schemas.imaging import Drawings
+from radloop.tables.embeddings import Embedding, StaleShard
+from radloop.tables.images import Image, in_play
+from radloop.tables.projects import Project
+from radloop.workflows.upkeep.embedding_checks import CHECKSUM, forget_damaged_shards
 from radloop_worker.jobs.encoding import StoredEncoder
 from radloop_worker.jobs.films import SetAside, readable_previews
 from radloop_worker.learning.arrays import Vectors

@@ -15,12 +15,12 @@ import torch
 from safetensors.numpy import load, save
 
 from radloop.backend import Backend
-from radloop.database.engine import chunks
-from radloop.embeddings.shards import space_of
 from radloop.errors import Conflict, Invalid
-from radloop.imaging.picture import decode_png
-from radloop.models import registry
-from radloop.volumes.preparation import Prepared
+from radloop.imaging.ct.preparation import Prepared
+from radloop.imaging.radiograph.picture import decode_png
+from radloop.platform.database.engine import chunks
+from radloop.rules.embeddings.shards import space_of
+from radloop.rules.models import registry
 from radloop_worker.jobs.turns import turns
 from radloop_worker.learning.arrays import Grey, Vectors
 from radloop_worker.learning.backbone import Backbone, Cells
@@ -33,7 +33,7 @@ from radloop_worker.learning.volumes.networks import Ensemble, Layout
 
 _loading = threading.RLock()
 _PREPROCESSING = "The first view in 8-bit grey, at most 512 pixels a side, stretched to a square."
-_PREPARED = "The volume as `radloop.volumes.preparation.prepare` leaves it, then"
+_PREPARED = "The volume as `radloop.imaging.ct.preparation.prepare` leaves it, then"
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from uuid import UUID
 
 import numpy as np
 
-from radloop.cycles.schemas import CycleResult
 from radloop.errors import Conflict
-from radloop.jobs.attempt import Attempt
-from radloop.models.orm import ModelVersion
-from radloop.patients.splits import fix_labelled_splits
-from radloop.projects.orm import Project
+from radloop.rules.jobs.attempt import Attempt
+from radloop.rules.patients.splits import fix_labelled_splits
+from radloop.schemas.cycles import CycleResult
+from radloop.tables.models import ModelVersion
+from radloop.tables.projects import Project
 from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.jobs.encoding import store_ensemble

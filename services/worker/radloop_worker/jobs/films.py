@@ -9,16 +9,16 @@ from uuid import UUID
 import numpy as np
 from sqlalchemy import select
 
-from radloop.database.engine import chunks
 from radloop.errors import Conflict, NotFound
-from radloop.images.orm import Image
-from radloop.images.repair import repairing
-from radloop.images.storage import load_model_input
-from radloop.imaging.picture import decode_png
-from radloop.imaging.schemas import Drawings
-from radloop.jobs.attempt import Attempt
-from radloop.projects.orm import Project
-from radloop.volumes.preparation import Prepared
+from radloop.imaging.ct.preparation import Prepared
+from radloop.imaging.radiograph.picture import decode_png
+from radloop.platform.database.engine import chunks
+from radloop.rules.images.storage import load_model_input
+from radloop.rules.jobs.attempt import Attempt
+from radloop.schemas.imaging import Drawings
+from radloop.tables.images import Image
+from radloop.tables.projects import Project
+from radloop.workflows.curation.repair import repairing
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.backbone import square
 from radloop_worker.learning.generators.pixels import Squares

@@ -4,11 +4,11 @@ import copy
 from dataclasses import replace
 from uuid import UUID
 
-from radloop.cycles.schemas import CycleResult
 from radloop.errors import Conflict
-from radloop.jobs.attempt import Attempt
-from radloop.patients.splits import fix_labelled_splits
-from radloop.projects.orm import Project
+from radloop.rules.jobs.attempt import Attempt
+from radloop.rules.patients.splits import fix_labelled_splits
+from radloop.schemas.cycles import CycleResult
+from radloop.tables.projects import Project
 from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.datasets import projection_sample
 from radloop_worker.jobs.encoding import make_encoder, pretrained

@@ -9,19 +9,19 @@ import numpy as np
 from safetensors.torch import load, save
 from sqlalchemy import insert, select, update
 
-from radloop.cycles.schemas import Recipe
-from radloop.database.engine import chunks, is_outage
 from radloop.errors import Conflict, Damaged
-from radloop.images import storage
-from radloop.images.orm import Image
-from radloop.images.schemas import ImageStatus
-from radloop.imaging.picture import encode_png
-from radloop.jobs.attempt import Attempt
-from radloop.objects.reading import read_object
-from radloop.objects.store import ObjectStore
-from radloop.patients.splits import fix_labelled_splits
-from radloop.synthetic.orm import Generator, TrainedOn
-from radloop.synthetic.schemas import GeneratorReport, GeneratorState
+from radloop.imaging.radiograph.picture import encode_png
+from radloop.platform.database.engine import chunks, is_outage
+from radloop.platform.objects.reading import read_object
+from radloop.platform.objects.store import ObjectStore
+from radloop.rules.images import storage
+from radloop.rules.jobs.attempt import Attempt
+from radloop.rules.patients.splits import fix_labelled_splits
+from radloop.schemas.cycles import Recipe
+from radloop.schemas.images import ImageStatus
+from radloop.schemas.synthetic import GeneratorReport, GeneratorState
+from radloop.tables.images import Image
+from radloop.tables.synthetic import Generator, TrainedOn
 from radloop_worker.jobs.long_runs import Pace, chosen_preset
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.checkpoints import State

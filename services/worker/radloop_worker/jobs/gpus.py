@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from radloop.settings import Settings
+from radloop.platform.settings import Settings
 from radloop_worker.learning.device import choose_device
 
 _without_a_gpu = threading.Semaphore(1)

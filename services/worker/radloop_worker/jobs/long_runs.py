@@ -11,14 +11,14 @@ from safetensors.torch import load, save
 from sqlalchemy import select
 from torch import Tensor
 
-from radloop.cycles.schemas import SizePreset
-from radloop.database.engine import chunks, is_outage
 from radloop.errors import NotFound, StoreAway
-from radloop.images.orm import Image, in_play
-from radloop.jobs.attempt import Attempt, Superseded
-from radloop.jobs.orm import Job, checkpoint_prefix
-from radloop.jobs.schemas import ACTIVE
-from radloop.projects.orm import Project
+from radloop.platform.database.engine import chunks, is_outage
+from radloop.rules.jobs.attempt import Attempt, Superseded
+from radloop.schemas.cycles import SizePreset
+from radloop.schemas.jobs import ACTIVE
+from radloop.tables.images import Image, in_play
+from radloop.tables.jobs import Job, checkpoint_prefix
+from radloop.tables.projects import Project
 from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.learning.checkpoints import State, nest, part
 from radloop_worker.learning.device import is_out_of_memory

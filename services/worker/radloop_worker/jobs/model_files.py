@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load, save
 
-from radloop.models import registry
-from radloop.models.orm import ModelVersion
-from radloop.objects.store import ObjectStore
+from radloop.platform.objects.store import ObjectStore
+from radloop.rules.models import registry
+from radloop.tables.models import ModelVersion
 from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.learning.checkpoints import part
 from radloop_worker.learning.head import Head

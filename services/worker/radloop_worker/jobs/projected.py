@@ -8,10 +8,10 @@ from uuid import UUID
 import numpy as np
 
 from radloop.errors import Conflict
-from radloop.jobs.attempt import Attempt
-from radloop.synthetic.orm import Generator
-from radloop.synthetic.report import subject_name
-from radloop.synthetic.schemas import GrowthPoint
+from radloop.rules.jobs.attempt import Attempt
+from radloop.rules.synthetic.report import subject_name
+from radloop.schemas.synthetic import GrowthPoint
+from radloop.tables.synthetic import Generator
 from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.jobs.films import load_squares
 from radloop_worker.jobs.generators import Generators, load_weights

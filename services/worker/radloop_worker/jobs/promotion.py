@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from radloop.errors import Invalid
-from radloop.models.orm import ModelVersion
-from radloop.models.schemas import Outcome
-from radloop.projects.orm import Project
+from radloop.schemas.models import Outcome
+from radloop.tables.models import ModelVersion
+from radloop.tables.projects import Project
 from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import Floats
 from radloop_worker.learning.errors import LearningError

@@ -7,12 +7,12 @@ import numpy as np
 from safetensors.numpy import load
 
 from radloop.errors import Invalid
-from radloop.jobs.attempt import Attempt
-from radloop.models.orm import ModelVersion
-from radloop.models.registry import get_version, list_versions
-from radloop.models.service import serving_version
-from radloop.patients.schemas import Split
-from radloop.projects.orm import Project
+from radloop.rules.jobs.attempt import Attempt
+from radloop.rules.models.registry import get_version, list_versions
+from radloop.schemas.patients import Split
+from radloop.tables.models import ModelVersion
+from radloop.tables.projects import Project
+from radloop.workflows.models.versions import serving_version
 from radloop_worker.jobs.choice import pixels_for_workers
 from radloop_worker.jobs.encoding import open_encoder, pretrained
 from radloop_worker.jobs.model_files import load_head

@@ -5,19 +5,19 @@ from uuid import UUID
 
 from sqlalchemy.orm import Session
 
-from radloop.cycles.schemas import CycleResult
-from radloop.database.engine import after_commit
-from radloop.jobs.attempt import Attempt
-from radloop.labels.doubts import send_doubts
-from radloop.models.orm import ModelVersion
-from radloop.models.registry import list_versions
-from radloop.models.schemas import Trend
-from radloop.objects.holds import delete_unused
-from radloop.patients.splits import fix_labelled_splits
-from radloop.projects.orm import Project
-from radloop.projects.shortcuts import shortcut_warnings
-from radloop.queue.batches import Pick, replace_queue
-from radloop.queue.evaluation_draws import record_chances, set_weights
+from radloop.platform.database.engine import after_commit
+from radloop.rules.backup_holds import delete_unused
+from radloop.rules.jobs.attempt import Attempt
+from radloop.rules.labels.doubts import send_doubts
+from radloop.rules.models.registry import list_versions
+from radloop.rules.patients.splits import fix_labelled_splits
+from radloop.rules.projects.shortcuts import shortcut_warnings
+from radloop.rules.queue.batches import Pick, replace_queue
+from radloop.rules.queue.evaluation_draws import record_chances, set_weights
+from radloop.schemas.cycles import CycleResult
+from radloop.schemas.models import Trend
+from radloop.tables.models import ModelVersion
+from radloop.tables.projects import Project
 from radloop_worker.jobs import review
 from radloop_worker.jobs.choice import is_provisional, wanted_encoder
 from radloop_worker.jobs.embed import Embedder

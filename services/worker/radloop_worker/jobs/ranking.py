@@ -4,11 +4,11 @@ from uuid import UUID
 
 import numpy as np
 
-from radloop.embeddings.shards import by_shard
-from radloop.models.orm import ModelVersion
-from radloop.models.scores import UNCERTAINTY, save_scores
-from radloop.queue.batches import Pick
-from radloop.queue.schemas import PickReason
+from radloop.rules.embeddings.shards import by_shard
+from radloop.rules.models.scores import UNCERTAINTY, save_scores
+from radloop.rules.queue.batches import Pick
+from radloop.schemas.queue import PickReason
+from radloop.tables.models import ModelVersion
 from radloop_worker.jobs.model_files import load_head
 from radloop_worker.jobs.workspace import Workspace
 from radloop_worker.learning.head import Head, Scores

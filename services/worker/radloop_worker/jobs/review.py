@@ -7,11 +7,11 @@ from uuid import UUID
 import numpy as np
 import torch
 
-from radloop.models.orm import ModelVersion
-from radloop.models.schemas import Comparison, Trend
-from radloop.projects.orm import Project
-from radloop.queue.evaluation_draws import unweighted_images
-from radloop.queue.schemas import PickReason
+from radloop.rules.queue.evaluation_draws import unweighted_images
+from radloop.schemas.models import Comparison, Trend
+from radloop.schemas.queue import PickReason
+from radloop.tables.models import ModelVersion
+from radloop.tables.projects import Project
 from radloop_worker.jobs.model_files import load_head
 from radloop_worker.jobs.promotion import evenly_spread
 from radloop_worker.jobs.workspace import Snapshot, Workspace

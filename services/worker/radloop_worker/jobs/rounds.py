@@ -8,15 +8,15 @@ from uuid import UUID
 import numpy as np
 from sqlalchemy.orm import Session
 
-from radloop.cycles.schemas import CycleResult, SizePreset
 from radloop.errors import Conflict
-from radloop.images import storage
-from radloop.imaging.picture import encode_png
-from radloop.jobs.attempt import Attempt
-from radloop.labels.schemas import answers_of
-from radloop.projects.orm import Project
-from radloop.synthetic import intake
-from radloop.synthetic.orm import Generator, Provenance
+from radloop.imaging.radiograph.picture import encode_png
+from radloop.rules.images import storage
+from radloop.rules.jobs.attempt import Attempt
+from radloop.schemas.cycles import CycleResult, SizePreset
+from radloop.schemas.labels import answers_of
+from radloop.tables.projects import Project
+from radloop.tables.synthetic import Generator, Provenance
+from radloop.workflows.synthetic import intake
 from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.arrays import Grey, Vectors

@@ -6,16 +6,16 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from radloop import logs
 from radloop.backend import Backend
-from radloop.cycles.schemas import Recipe
-from radloop.database.engine import is_outage
 from radloop.errors import Damaged, RadloopError
-from radloop.jobs.attempt import Attempt, Superseded
-from radloop.jobs.orm import Job
-from radloop.jobs.schemas import JobKind, JobQueue, JobState
+from radloop.platform import logs
+from radloop.platform.database.engine import is_outage
 from radloop.process import SUPERVISED
-from radloop.projects.orm import Project
+from radloop.rules.jobs.attempt import Attempt, Superseded
+from radloop.schemas.cycles import Recipe
+from radloop.schemas.jobs import JobKind, JobQueue, JobState
+from radloop.tables.jobs import Job
+from radloop.tables.projects import Project
 from radloop_worker.jobs import questions
 from radloop_worker.jobs.cagan import run_cagan, run_generation
 from radloop_worker.jobs.ensemble import run_ensemble

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from radloop.models.orm import ModelVersion
+from radloop.tables.models import ModelVersion
 from radloop_worker.learning.evaluation import Comparison
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from radloop.synthetic.schemas import SyntheticTrial
+from radloop.schemas.synthetic import SyntheticTrial
 from radloop_worker.jobs.workspace import Workspace
 from radloop_worker.learning.fit import Examples, Fit
 from radloop_worker.learning.synthetic_trial import run_trial

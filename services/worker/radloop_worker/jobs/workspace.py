@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from radloop.errors import Conflict, Damaged
-from radloop.jobs.attempt import Attempt
-from radloop.models.orm import ModelVersion
-from radloop.models.schemas import Metrics
-from radloop.patients.schemas import Split
-from radloop.projects.orm import Project
+from radloop.rules.jobs.attempt import Attempt
+from radloop.schemas.models import Metrics
+from radloop.schemas.patients import Split
+from radloop.tables.models import ModelVersion
+from radloop.tables.projects import Project
 from radloop_worker.jobs.datasets import (
     EmbeddedImages,
     LabelledImages,

@@ -14,8 +14,8 @@ from rich.progress import Progress
 from rich.table import Table
 
 from radloop.errors import Invalid, RadloopError
-from radloop.settings import Settings
-from radloop.volumes.preparation import Prepared
+from radloop.imaging.ct.preparation import Prepared
+from radloop.platform.settings import Settings
 from radloop_worker.learning import paper_model
 from radloop_worker.learning.arrays import PRESENT, Ids
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, default_pixels

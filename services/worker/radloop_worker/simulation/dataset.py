@@ -11,22 +11,22 @@ import pydicom
 from numpy.typing import NDArray
 
 from radloop.errors import Invalid
-from radloop.images.names import Miss, image_name, match_names, name_forms
 from radloop.imaging import formats
-from radloop.imaging.decode import damage_as_unreadable, decode
+from radloop.imaging.ct.files import volumes_in
+from radloop.imaging.ct.preparation import prepare
+from radloop.imaging.ct.volume import Volume
 from radloop.imaging.dicom import frame_count
 from radloop.imaging.errors import Unreadable
-from radloop.imaging.picture import encode_png
-from radloop.keys import Keys
-from radloop.labels.inference import infer_findings
-from radloop.labels.schemas import CODES
-from radloop.labels.table import Row, read_table
-from radloop.masks.service import binary_mask
-from radloop.schema import fold
-from radloop.volumes.files import volumes_in
-from radloop.volumes.masks import read_volume_mask
-from radloop.volumes.preparation import prepare
-from radloop.volumes.volume import Volume
+from radloop.imaging.radiograph.decode import damage_as_unreadable, decode
+from radloop.imaging.radiograph.picture import encode_png
+from radloop.platform.keys import Keys
+from radloop.rules.images.names import Miss, image_name, match_names, name_forms
+from radloop.rules.labels.inference import infer_findings
+from radloop.rules.labels.table import Row, read_table
+from radloop.schemas.base import fold
+from radloop.schemas.labels import CODES
+from radloop.workflows.importing.masks import binary_mask
+from radloop.workflows.importing.volume_masks import read_volume_mask
 from radloop_worker.learning.arrays import NOT_READ, Floats, Labels
 
 _KEYS = Keys("nothing is stored")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from radloop.labels.schemas import answers_of
-from radloop.synthetic.agreement import agreement
+from radloop.rules.synthetic.agreement import agreement
+from radloop.schemas.labels import answers_of
 from radloop_worker.learning.arrays import Ids
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.fit import Examples, Population

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from radloop.imaging.picture import decode_png
+from radloop.imaging.radiograph.picture import decode_png
 from radloop_worker.learning.arrays import Floats, Grey, Ids, Labels, Vectors
 from radloop_worker.learning.backbone import square
 from radloop_worker.learning.finetune import augment, random_changes
 from radloop_worker.learning.fit import Examples
 from radloop_worker.learning.generators.cagan import round as rounds
-from radloop_worker.learning.generators.cagan.goals import Goal, learnable_goals
 from radloop_worker.learning.generators.cagan.model import Variant
 from radloop_worker.learning.generators.cagan.presets import Preset
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
+from radloop_worker.learning.generators.goals import Goal, learnable_goals
 from radloop_worker.learning.generators.pixels import Squares
 from radloop_worker.learning.generators.selection import Candidate, Selector, equation_8
 from radloop_worker.learning.head import Head, Scores, entropy

@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from scipy import stats
 
-from radloop.cycles.pace import reads_between_cycles
 from radloop.errors import Invalid
-from radloop.labels.table import NOTHING_FOUND
-from radloop.projects.schemas import ProjectSettings, fold_finding
+from radloop.rules.cycles.pace import reads_between_cycles
+from radloop.rules.labels.table import NOTHING_FOUND
+from radloop.schemas.projects import ProjectSettings, fold_finding
 from radloop_worker.learning.arrays import PRESENT, Grey, Ids, Labels, Vectors
 from radloop_worker.learning.evaluation import Estimate, Evaluator
 from radloop_worker.learning.fit import Examples, fit_head

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from radloop_worker.learning.arrays import Floats, Grey, Labels, Vectors
-from radloop_worker.learning.generators.cagan.goals import Goal
+from radloop_worker.learning.generators.goals import Goal
 from radloop_worker.learning.generators.screening import Fault, Screen
 from radloop_worker.learning.head import Head, Scores
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from radloop_worker.learning.arrays import Grey, Labels
 from radloop_worker.learning.device import autocast
-from radloop_worker.learning.generators.cagan.goals import signs
 from radloop_worker.learning.generators.cagan.lungs import CODE, LungNet, ShapeAutoencoder
 from radloop_worker.learning.generators.cagan.networks import Generator
 from radloop_worker.learning.generators.cagan.presets import Preset
 from radloop_worker.learning.generators.deformation import control_points, deform
+from radloop_worker.learning.generators.goals import signs
 from radloop_worker.learning.generators.pixels import readable, resized, to_grey, to_tensor
 
 

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Grey, Ids, Labels
-from radloop_worker.learning.generators.cagan.goals import Goal, learnable_goals
 from radloop_worker.learning.generators.cagan.presets import Preset
+from radloop_worker.learning.generators.goals import Goal, learnable_goals
 from radloop_worker.learning.generators.screening import Screen
 from radloop_worker.learning.generators.selection import Candidate, Selector, new_seeds
 

@@ -14,13 +14,13 @@ from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.generators.augmentation import augment
 from radloop_worker.learning.generators.cagan import losses
-from radloop_worker.learning.generators.cagan.goals import required_goals, signs
 from radloop_worker.learning.generators.cagan.lungs import mask_loss, rough_mask
 from radloop_worker.learning.generators.cagan.model import Cagan, Variant
 from radloop_worker.learning.generators.cagan.networks import Critic
 from radloop_worker.learning.generators.cagan.presets import Preset
 from radloop_worker.learning.generators.cagan.teacher import Teacher
 from radloop_worker.learning.generators.deformation import deform, random_points
+from radloop_worker.learning.generators.goals import required_goals, signs
 from radloop_worker.learning.generators.pixels import Squares, resized, scaled
 from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step, update_ema
 from radloop_worker.learning.training import Stage, Training

@@ -1,1 +1,0 @@
-"""Urgent incidental findings, from a reader to the project's leads."""

@@ -1,0 +1,55 @@
+"""Volumes from files that are all at hand, as in a prediction."""
+
+from collections.abc import Iterable, Iterator
+
+from radloop.imaging import formats
+from radloop.imaging.ct.instances import Instance, decode_instance, same_grid
+from radloop.imaging.ct.nifti import read_nifti
+from radloop.imaging.ct.stacking import stack
+from radloop.imaging.ct.volume import Volume, has_few_values
+from radloop.imaging.errors import NotAnImage, Unreadable
+from radloop.platform.keys import Keys
+
+
+def decode_ct(name: str, data: bytes, keys: Keys) -> Volume | Instance:
+    kind = formats.recognise(name, data)
+    if kind is formats.Format.RASTER:
+        raise Unreadable("It is a flat picture. A CT project takes DICOM series and NIfTI volumes.")
+    if kind is formats.Format.DICOM:
+        return decode_instance(data, keys)
+    volume = read_nifti(data)
+    if (
+        not volume.hounsfield
+        and has_few_values(volume)
+        and ("mask" in name.lower() or volume.values.max() < 100)
+    ):
+        raise NotAnImage("It has only a few values, so it is a mask. Import masks with `radloop masks`.")
+    return volume
+
+
+def volumes_in(
+    files: Iterable[tuple[int, str, bytes]], keys: Keys
+) -> Iterator[tuple[list[int], Volume | Unreadable, str | None]]:
+    """Each volume, or why there is none, with the numbers of its files and, from DICOM, its patient's pseudonym."""
+    series: list[tuple[list[int], list[Instance]]] = []
+    for number, name, data in files:
+        try:
+            found = decode_ct(name, data, keys)
+        except Unreadable as error:
+            yield [number], error, None
+            continue
+        if isinstance(found, Volume):
+            yield [number], found, None
+            continue
+        for numbers, instances in series:
+            if instances[0].series == found.series and same_grid(instances[0].grid, found.grid):
+                numbers.append(number)
+                instances.append(found)
+                break
+        else:
+            series.append(([number], [found]))
+    for numbers, instances in series:
+        try:
+            yield numbers, stack(each.header for each in instances)[0], str(instances[0].header.PatientID)
+        except Unreadable as error:
+            yield numbers, error, None

@@ -1,0 +1,1 @@
+"""Stored pixel values, whatever their type in the file."""

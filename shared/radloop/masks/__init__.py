@@ -1,1 +1,0 @@
-"""Lung masks that users supply for their images."""

@@ -1,0 +1,21 @@
+"""The ORM. Importing any table imports them all, so that foreign keys always resolve."""
+
+from radloop.tables import (  # noqa: F401
+    audit,
+    boxes,
+    embeddings,
+    flags,
+    images,
+    instance,
+    jobs,
+    labels,
+    masks,
+    models,
+    objects,
+    patients,
+    projects,
+    queue,
+    synthetic,
+    users,
+    volumes,
+)

@@ -1,0 +1,1 @@
+"""What engineers do with stored images: list, review, exclude and repair them."""

@@ -1,0 +1,1 @@
+"""Erasing a patient from every project."""

@@ -1,0 +1,1 @@
+"""Labels, boxes and masks that users bring, matched to their images by name."""

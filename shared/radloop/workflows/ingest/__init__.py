@@ -1,0 +1,1 @@
+"""How images come in: decode, de-identify, store, record."""

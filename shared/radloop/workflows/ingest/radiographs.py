@@ -1,0 +1,245 @@
+"""The way in for radiographs: decode, de-identify, store, record. A verdict is given only after the commit."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from uuid import UUID, uuid4
+
+from pydicom.uid import SecondaryCaptureImageStorage
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from radloop.backend import Backend
+from radloop.imaging.ct.nifti import NIFTI
+from radloop.imaging.errors import Unreadable
+from radloop.imaging.patient_ids import real_patient_id
+from radloop.imaging.radiograph.decode import Decoded, SourceIds, decode, header_text, hold_reason
+from radloop.rules.audit import record
+from radloop.rules.images import storage
+from radloop.rules.images.sources import remember_names, remember_sources
+from radloop.rules.images.trash import forget_pixels
+from radloop.rules.images.uploads import Upload, refusal, unpack
+from radloop.rules.patients.identity import identify
+from radloop.rules.projects.lock import lock_project
+from radloop.schemas.images import FileResult, ImageStatus, ReviewAction, SourceOut, Verdict
+from radloop.schemas.patients import Split
+from radloop.tables.images import Image
+from radloop.tables.patients import Patient
+from radloop.tables.projects import Project
+from radloop.tables.users import User
+from radloop.workflows.curation.repair import is_whole, mark_damaged, rebuild
+from radloop.workflows.curation.status import move_images
+
+# Shared by all requests, which bounds how many decoded images are in memory at once.
+decoders = ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1)), thread_name_prefix="decode")
+_FILES_PER_COMMIT = 32
+_BYTES_PER_COMMIT = 256 * 2**20
+
+
+@dataclass
+class Arrival:
+    upload: Upload
+    source: SourceIds
+    row: Image
+    stored: bool
+    # The storage id of the same image in the project, if its file there is lost or damaged.
+    repairs: UUID | None = None
+
+
+def ingest_radiographs(
+    backend: Backend, project: Project, uploads: Iterable[Upload], *, by: User | None
+) -> list[FileResult]:
+    results: list[FileResult] = []
+    for group in groups(unpack(uploads)):
+        prepared = list(decoders.map(lambda item: _prepare(backend, project, item), group))
+        for item, result in zip(group, commit(backend, project, prepared, by), strict=True):
+            while result is None:  # its SOP Instance UID belongs to other pixels
+                [result] = commit(backend, project, [_prepare(backend, project, item, own_uid=True)], by)
+            results.append(result)
+    return results
+
+
+def groups(items: Iterator[Upload | FileResult]) -> Iterator[list[Upload | FileResult]]:
+    group: list[Upload | FileResult] = []
+    for item in items:
+        group.append(item)
+        size = sum(len(each.data) for each in group if isinstance(each, Upload))
+        if len(group) >= _FILES_PER_COMMIT or size >= _BYTES_PER_COMMIT:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _prepare(
+    backend: Backend, project: Project, upload: Upload | FileResult, *, own_uid: bool = False
+) -> Arrival | FileResult:
+    if isinstance(upload, FileResult):
+        return upload
+    try:
+        decoded = decode(upload.name, upload.data, backend.keys)
+        if own_uid:
+            decoded.header.SOPInstanceUID = f"2.25.{uuid4().int}"
+        row = _new_row(project, decoded)
+        twin = twin_of(backend, row)
+        repairs = needing_repair(backend, twin)
+        if stored := bool(repairs or not twin):
+            row.storage_id = storage.save(backend.objects, decoded.file(), decoded.picture)
+    except Unreadable as error:
+        return refusal(upload.name, error)
+    return Arrival(upload, decoded.source, row, stored, repairs)
+
+
+def twin_of(backend: Backend, row: Image) -> Image | None:
+    with backend.database.read() as db:
+        return _twin(db, row)
+
+
+def needing_repair(backend: Backend, twin: Image | None) -> UUID | None:
+    return twin.storage_id if twin and (twin.damaged or not is_whole(backend, twin)) else None
+
+
+def _new_row(project: Project, decoded: Decoded) -> Image:
+    (height, width), header, held = decoded.values.shape[:2], decoded.header, hold_reason(decoded.header)
+    return Image(
+        id=uuid4(),
+        project_id=project.id,
+        pixel_digest=decoded.digest,
+        media_type=decoded.media_type,
+        width=width,
+        height=height,
+        spacing=decoded.spacing,
+        modality=header_text(header, "Modality"),
+        view=header_text(header, "ViewPosition"),
+        body_part=header_text(header, "BodyPartExamined"),
+        synthetic=header_text(header, "SyntheticData") == "YES",
+        drawn_on=decoded.picture.is_drawn_on,
+        patient_pseudonym=str(header.PatientID),
+        study_uid=str(header.StudyInstanceUID),
+        series_uid=str(header.SeriesInstanceUID),
+        sop_uid=str(header.SOPInstanceUID),
+        sop_class_uid=str(header.get("SOPClassUID", SecondaryCaptureImageStorage)),
+        status=ImageStatus.HELD if held else ImageStatus.READY,
+        status_reason=held,
+    )
+
+
+def commit(
+    backend: Backend, project: Project, prepared: list[Arrival | FileResult], by: User | None
+) -> list[FileResult | None]:
+    results: list[FileResult | None] = []
+    names: list[tuple[UUID, str]] = []
+    sources: list[tuple[UUID, SourceOut]] = []
+    unused: list[UUID] = []
+    repaired: list[Image] = []
+    with backend.database.write() as db:
+        project = lock_project(db, project.id)
+        for arrival in prepared:
+            if isinstance(arrival, FileResult):
+                results.append(arrival)
+                continue
+            result = record_image(db, backend, project, arrival)
+            results.append(result)
+            if result and (twin := _repair(db, project, arrival)):
+                result.reason = f"{result.reason} Its stored file was damaged, and is now repaired."
+                repaired.append(twin)
+            elif arrival.stored and (result is None or result.status is Verdict.DUPLICATE):
+                unused.append(arrival.row.storage_id)
+            if result and (image_id := result.image_id):
+                upload = arrival.upload
+                names += [(image_id, upload.name), (image_id, arrival.source.sop_uid)]
+                ids = {field: value for field, value in asdict(arrival.source).items() if value}
+                sources.append((image_id, SourceOut(file=upload.name or None, **ids)))
+                if named := real_patient_id(upload.patient):
+                    sources.append((image_id, SourceOut(patient_id=named)))
+        db.flush()
+        remember_names(db, backend.keys, project.id, names)
+        remember_sources(db, backend.keys, sources)
+        if added := sum(r is not None and r.status in (Verdict.ACCEPTED, Verdict.HELD) for r in results):
+            project.note_change()
+            record(db, by, "images.import", project_id=project.id, images=added)
+    for storage_id in unused:
+        storage.remove(backend.objects, storage_id)
+    for image in repaired:
+        rebuild(backend, image)  # with its mask, if it has one
+    return results
+
+
+def _repair(db: Session, project: Project, arrival: Arrival) -> Image | None:
+    """Give the image that has lost its file this arrival's."""
+    row = arrival.row
+    twin = _twin(db, row) if arrival.repairs else None
+    if (
+        twin is None or twin.storage_id != arrival.repairs or twin.synthetic != row.synthetic
+    ):  # its mark must stay
+        return None
+    forget_pixels(db, [(twin.id, twin.storage_id)])
+    twin.storage_id = row.storage_id
+    if twin.media_type != NIFTI:
+        # The row must go on describing the file, which may have come with another header.
+        for column in (
+            "media_type",
+            "patient_pseudonym",
+            "study_uid",
+            "series_uid",
+            "sop_class_uid",
+            "drawn_on",
+        ):
+            setattr(twin, column, getattr(row, column))
+        if not db.scalar(
+            select(Image.id).where(Image.project_id == project.id, Image.sop_uid == row.sop_uid)
+        ):
+            twin.sop_uid = row.sop_uid
+    if twin.blacked_out:
+        twin.blacked_out = False
+        reason = "It was repaired from its original, so what was blacked out is visible again."
+        move_images(db, project, [twin.id], ReviewAction.HOLD, reason)
+    mark_damaged(db, project, twin, False)
+    return twin
+
+
+def record_image(db: Session, backend: Backend, project: Project, arrival: Arrival) -> FileResult | None:
+    row, name = arrival.row, arrival.upload.name
+    named, digests = patient_keys(backend, arrival)
+    if twin := _twin(db, row):
+        reason = "The same pixels are already in the project."
+        if twin.status is not ImageStatus.READY:
+            reason += f" That image is {twin.status}."
+        if digests and not twin.synthetic:
+            _, retired = identify(db, project.id, digests, named=named, also=[twin.patient_id])
+            reason += _retirement(retired)
+        return FileResult(file=name, status=Verdict.DUPLICATE, image_id=twin.id, reason=reason)
+    if db.scalar(select(Image.id).where(Image.project_id == project.id, Image.sop_uid == row.sop_uid)):
+        return None
+    retired = []
+    if row.synthetic:  # never an evaluation image, whichever patient it names
+        patient = Patient(project_id=project.id, named=False, split=Split.TRAIN, split_fixed=True)
+        db.add(patient)
+        db.flush()
+    else:
+        patient, retired = identify(db, project.id, digests, named=named)
+    row.patient_id = patient.id
+    db.add(row)
+    verdict = Verdict.HELD if row.status is ImageStatus.HELD else Verdict.ACCEPTED
+    reason = ((row.status_reason or "") + _retirement(retired)).strip()
+    return FileResult(file=name, status=verdict, image_id=row.id, reason=reason or None)
+
+
+def patient_keys(backend: Backend, arrival: Arrival) -> tuple[bool, list[bytes]]:
+    """Whether the patient is named, and the keys that they go by. One study is one patient."""
+    source, keys = arrival.source, backend.keys
+    ids = ((source.patient_id, source.issuer), (real_patient_id(arrival.upload.patient), ""))
+    named = [keys.patient(patient_id, issuer) for patient_id, issuer in ids if patient_id]
+    by_study = [keys.digest("study", source.study_uid)] if source.study_uid and not source.patient_id else []
+    return bool(named), named + by_study
+
+
+def _twin(db: Session, row: Image) -> Image | None:
+    return db.scalar(
+        select(Image).where(Image.project_id == row.project_id, Image.pixel_digest == row.pixel_digest)
+    )
+
+
+def _retirement(retired: list[UUID]) -> str:
+    return f" It joins patients across splits; evaluation images retired: {len(retired)}." if retired else ""

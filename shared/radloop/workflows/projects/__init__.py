@@ -1,0 +1,1 @@
+"""Making and changing projects, and reporting how each stands."""

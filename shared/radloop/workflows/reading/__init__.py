@@ -1,0 +1,1 @@
+"""What readers and leads do with tasks: read, skip, flag and adjudicate."""

@@ -1,0 +1,1 @@
+"""Generated images on their way in, and their review."""
