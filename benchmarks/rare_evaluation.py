@@ -26,42 +26,28 @@ def cohort(size, *aucs, alike=0.8):
     )
 
 
-def oversampling(reads):
-    """A frozen model (AUC 0.85) weights the draw from 20,000 images; a later one (0.90) is measured."""
-    rows = {"uniform": [], "oversampled, weighted": [], "oversampled, unweighted": []}
+def estimates(reads):
+    """A model with an AUC of 0.90, measured on a random draw from 20,000 images."""
+    results = []
     for run in range(RUNS):
-        labels, frozen, later = cohort(20_000, 0.85, 0.90)
-        called = later[:, 0] >= THRESHOLD
-        truths = (
-            roc_auc_score(labels[:, 0], later[:, 0]),
-            called[labels[:, 0] == 1].mean(),
-            labels[called].mean(),
-        )
-        raised = np.where(frozen[:, 0] > evidence.suspicion_cutoff(frozen[:, 0]), evidence.OVERSAMPLING, 1)
-        draws = rng.random(len(labels))
-        for name, results in rows.items():
-            weights = np.ones(len(labels)) if name == "uniform" else raised
-            order = np.argsort(draws / weights)
-            drawn, reach = order[:reads], (draws / weights)[order[reads]]
-            chances = np.minimum(weights[drawn] * reach, 1).astype(np.float32)
-            undone = None if "unweighted" in name else evidence.undo_oversampling(chances)
-            judge = Evaluator(labels[drawn], drawn, seed=run, weights=undone)
-            [found] = judge.evaluate(later[drawn], np.array([THRESHOLD])).findings
-            if found.auc:
-                pairs = zip((found.auc, found.sensitivity, found.ppv), truths, strict=True)
-                results.append(
-                    [
-                        (found.positives, each.value - truth, each.low <= truth <= each.high)
-                        for each, truth in pairs
-                    ]
-                )
-    for name, results in rows.items():
-        measures = np.array(results, float).transpose(1, 2, 0)
-        cells = [
-            f"{errors.mean():+.3f} ± {errors.std():.3f}, {covered.mean():.0%}"
-            for _, errors, covered in measures
-        ]
-        print(f"| {reads:,} | {name} | {measures[0, 0].mean():.0f} |", " | ".join(cells), "|")
+        labels, scores = cohort(20_000, 0.90)
+        called = scores[:, 0] >= THRESHOLD
+        truths = roc_auc_score(labels, scores), called[labels[:, 0] == 1].mean(), labels[called].mean()
+        judge = Evaluator(labels[:reads], np.arange(reads), seed=run)
+        [found] = judge.evaluate(scores[:reads], np.array([THRESHOLD])).findings
+        if found.auc:
+            pairs = zip((found.auc, found.sensitivity, found.ppv), truths, strict=True)
+            results.append(
+                [
+                    (found.positives, each.value - truth, each.low <= truth <= each.high)
+                    for each, truth in pairs
+                ]
+            )
+    measures = np.array(results, float).transpose(1, 2, 0)
+    cells = [
+        f"{errors.mean():+.3f} ± {errors.std():.3f}, {covered.mean():.0%}" for _, errors, covered in measures
+    ]
+    print(f"| {reads:,} | {measures[0, 0].mean():.0f} |", " | ".join(cells), "|")
 
 
 def decisions(reads, gain):
@@ -78,9 +64,9 @@ def decisions(reads, gain):
 
 
 if __name__ == "__main__":
-    print("| Reads | Draw | Positives | AUC | Sensitivity | PPV |  (bias ± spread, coverage)")
+    print("| Reads | Positives | AUC | Sensitivity | PPV |  (bias ± spread, coverage)")
     for reads in (400, 1500):
-        oversampling(reads)
+        estimates(reads)
     print("| Reads | True change | Too few positives | Better | Worse | Paused |")
     for reads in (400, 1500):
         for gain in (-0.05, 0, 0.02):

@@ -20,8 +20,8 @@ from radloop.rules.jobs.attempt import Attempt
 from radloop.tables.embeddings import Embedding
 from radloop.tables.jobs import Job
 from radloop.tables.projects import Project
-from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.embed import Embedder
+from radloop_worker.jobs.encoder_choice import wanted_encoder
 from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS
 from radloop_worker.learning.device import choose_device, fast_dtype
 from radloop_worker.learning.networks import load_network

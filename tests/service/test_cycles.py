@@ -142,7 +142,7 @@ def test_too_few_positives_does_not_hold_back_a_refit(site):
 
 
 def test_a_new_encoder_takes_over_only_when_everything_is_embedded(site, monkeypatch):
-    monkeypatch.setattr("radloop_worker.jobs.choice.SAMPLE", 32)
+    monkeypatch.setattr("radloop_worker.jobs.encoder_choice.SAMPLE", 32)
     project = site.project(findings=["Mass"])
     add_films(site, project, 100)
     label(site, project, range(10))

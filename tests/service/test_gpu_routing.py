@@ -12,7 +12,7 @@ from radloop.schemas.jobs import JobQueue
 from radloop.tables.instance import Service
 from radloop.workflows.upkeep.doctor import _workers
 from radloop_worker import consumer
-from radloop_worker.jobs import choice, runner
+from radloop_worker.jobs import encoder_choice, runner
 from radloop_worker.jobs.long_runs import chosen_preset
 from radloop_worker.learning import device
 from radloop_worker.learning.errors import LearningError
@@ -57,7 +57,7 @@ def test_images_are_embedded_large_only_if_no_cpu_will_have_to(own_site, monkeyp
     monkeypatch.setattr(device, "_cuda_error", lambda: None)
     monkeypatch.setattr(own_site.backend.settings, "device", "auto")
     only_workers(own_site, cpu=cpu_takes, cuda=JobQueue)
-    assert choice.pixels_for_workers(own_site.backend) == pixels
+    assert encoder_choice.pixels_for_workers(own_site.backend) == pixels
 
 
 def cuda_says(monkeypatch, words):

@@ -47,7 +47,7 @@ def test_one_claim_wins_and_a_project_runs_one_cycle_at_a_time(site):
 
 
 def test_a_superseded_attempt_cannot_publish(site):
-    from radloop_worker.jobs.rank import run_rank
+    from radloop_worker.jobs.rank.cycle import run_rank
 
     project = site.project()
     site.add_images(project, 3)
@@ -67,18 +67,18 @@ def test_a_superseded_attempt_cannot_publish(site):
 
 
 def test_a_cycle_cancelled_while_it_fits_publishes_nothing(site, monkeypatch):
-    from radloop_worker.jobs import rank
+    from radloop_worker.jobs.rank import cycle as rank
 
     project = site.project()
     site.add_images(project, 20)
     drain(site.admin, project, limit=15)
-    cycle, ranking = site.admin.start_cycle(project), rank.rank
+    cycle, ranking = site.admin.start_cycle(project), rank.select
 
     def cancel_first(*arguments):
         site.admin.cancel_cycle(cycle.id)
         return ranking(*arguments)
 
-    monkeypatch.setattr(rank, "rank", cancel_first)
+    monkeypatch.setattr(rank, "select", cancel_first)
     site.run(cycle.id)
     assert (site.admin.cycle(cycle.id).state, site.admin.models(project)) == ("cancelled", [])
 

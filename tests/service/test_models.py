@@ -9,13 +9,16 @@ import cv2
 import numpy as np
 import onnxruntime
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, update
 
+from radloop.rules.jobs.attempt import Attempt
 from radloop.tables.images import Image
+from radloop.tables.jobs import Job
 from radloop.tables.patients import Patient
+from radloop.tables.projects import Project
 from radloop.tables.queue import Task
 from radloop_worker.jobs.encoding import open_encoder
-from radloop_worker.learning import evidence
+from radloop_worker.jobs.workspace import Snapshot
 from tests.service.test_cycles import add_films, film, label
 from tests.service.test_jobs import claim, fall_silent
 from tests.support.files import noise, picture_file, pixels_of
@@ -125,28 +128,31 @@ def test_a_readers_slips_go_to_someone_else_blind(site):
     assert set(site.admin.disputes(project).image_ids) == set(second)
 
 
-def test_evaluation_images_are_oversampled_for_a_rare_finding_and_their_chances_recorded(site):
-    project = site.project(["Mass"], evaluation_share=0.8, encoder_pixels=70)
-    rare = set(range(0, 900, 14))
-    results = site.admin.upload_images(project, [(f"{n}.png", film(n in rare)) for n in range(900)])
-    truth = {result.image_id: n in rare for n, result in enumerate(results)}
-    site.add_table(project, "file,Mass", *(f"{n}.png,{int(n in rare)}" for n in range(300)))
-    while site.cycle(project).waiting:
-        pass
-    drain(site.admin, project, answering(truth), limit=50)
+def test_unequal_draws_on_record_keep_their_probabilities_and_are_weighted_back(site):
+    project = site.project(["Mass"], evaluation_share=0.8)
+    results = site.admin.upload_images(project, [(f"{n}.png", film(n % 2 == 1)) for n in range(200)])
+    truth = {result.image_id: n % 2 == 1 for n, result in enumerate(results)}
     site.cycle(project)
-    drawn = site.query(
-        select(Task.image_id, Task.probability, Image.draw_weight, Patient.split)
-        .select_from(Task)
-        .join(Image)
-        .join(Patient)
-        .where(Task.project_id == project, Task.reason == "evaluation", Task.state == "done")
-    )
-    assert {weight for image, _, weight, _ in drawn if truth[image]} == {evidence.OVERSAMPLING}
-    for split in ("validation", "test"):
-        chances = {weight: chance for _, chance, weight, where in drawn if where == split}
-        assert len(chances) == 1 or chances[evidence.OVERSAMPLING] > chances[1]
-    assert Counter(weight for _, _, weight, _ in drawn)[evidence.OVERSAMPLING] >= 3
+    drain(site.admin, project, answering(truth), limit=30)
+    site.cycle(project)
+    drawn = (Task.project_id == project, Task.reason == "evaluation", Task.state == "done")
+    of_each_split = select(Patient.split, Task.probability).select_from(Task).join(Image).join(Patient)
+    assert Counter(split for split, _ in site.query(of_each_split.where(*drawn).distinct())) == {
+        "validation": 1,
+        "test": 1,
+    }
+
+    ill = Task.image_id.in_([image for image, has_mass in truth.items() if has_mass])
+    with site.backend.database.write() as db:
+        db.get_one(Project, project).learning.unequal_evaluation_draws = True
+        db.execute(update(Task).where(*drawn, ill).values(probability=1.0))
+    site.cycle(project)
+    assert site.query(select(Task.probability).where(*drawn, ill).distinct()) == [(1.0,)]
+    with site.backend.database.read() as db:
+        snapshot = Snapshot(Attempt(site.backend, Job()), db.get_one(Project, project))
+    images = snapshot.held_out
+    assert len(set(images.chances)) == 2
+    assert np.ptp(snapshot.judge.weights * images.chances) == pytest.approx(0, abs=1e-6)
 
 
 def start_tuning(site):

@@ -9,7 +9,7 @@ from radloop.errors import StoreAway
 from radloop.platform.settings import Settings
 from radloop.tables.models import ModelVersion
 from radloop_worker.jobs import gpus
-from radloop_worker.jobs.serving import choose_ensemble
+from radloop_worker.jobs.rank.promote import choose_ensemble
 from radloop_worker.learning.backbone import Backbone
 from radloop_worker.learning.evaluation import Comparison, Estimate
 from radloop_worker.learning.finetune import FineTuning

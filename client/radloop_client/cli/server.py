@@ -83,7 +83,14 @@ def weights(
     """Gather every recipe's pretrained weights into a folder, for workers that have no network."""
     os.execv(
         sys.executable,
-        [sys.executable, "-P", "-m", "radloop_worker.gathering", str(folder.absolute()), *(encoder or [])],
+        [
+            sys.executable,
+            "-P",
+            "-m",
+            "radloop_worker.weight_download",
+            str(folder.absolute()),
+            *(encoder or []),
+        ],
     )
 
 

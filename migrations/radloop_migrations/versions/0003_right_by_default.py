@@ -1,4 +1,6 @@
-"""Skips that can be undone, exact erasure, checksums, and the best model so far"""
+"""Skips that can be undone, exact erasure, checksums, and learning state in its own table"""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,7 +15,8 @@ def upgrade() -> None:
     _images()
     _erasures()
     _skips()
-    _models()
+    _learning_states()
+    op.drop_column("images", "draw_weight")
     op.add_column("embeddings", sa.Column("checksum", INTEGER))
     _add_boolean("jobs", "needs_gpu")
     with op.batch_alter_table("flags") as flags:
@@ -78,10 +81,7 @@ def _skips() -> None:
     op.drop_column("leases", "skipped")
 
 
-def _models() -> None:
-    op.execute("ALTER TABLE projects RENAME COLUMN shortcuts TO warnings")
-    for column in ("best_versions", "trends"):
-        op.add_column("projects", sa.Column(column, sa.JSON(), nullable=False, server_default="[]"))
+def _learning_states() -> None:
     # These may still be those of the version that served before the pin.
     op.execute(
         "UPDATE projects SET scores_key = NULL, metrics = (SELECT metrics FROM model_versions "
@@ -90,3 +90,35 @@ def _models() -> None:
     )
     # A pause may have been for a fall. The cycle that this makes due judges it again, and refits the thresholds.
     op.execute("UPDATE projects SET paused_because = NULL, unseen_changes = unseen_changes + 1")
+
+    moved: list[sa.Column[Any]] = [
+        *(
+            sa.Column(name, sa.JSON())
+            for name in ("encoder", "ensemble", "gain", "metrics", "synthetic_trial")
+        ),
+        *(sa.Column(name, sa.JSON(), nullable=False) for name in ("doubts", "curve", "growth")),
+        *(sa.Column(name, sa.Text()) for name in ("paused_because", "scores_key")),
+        *(sa.Column(name, sa.Boolean(), nullable=False) for name in ("pinned", "synthetic_unhelpful")),
+        *(
+            sa.Column(name, INTEGER, nullable=False)
+            for name in ("resumed_at_labels", "training_labels", "generated_at_labels")
+        ),
+        sa.Column("serving_version", INTEGER),
+    ]
+    op.create_table(
+        "learning_states",
+        sa.Column("project_id", INTEGER, nullable=False),
+        *moved,
+        *(sa.Column(name, sa.JSON(), nullable=False) for name in ("warnings", "best_versions", "trends")),
+        sa.Column("unequal_evaluation_draws", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("project_id", name="pk_learning_states"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_learning_states_project_id"),
+    )
+    names = [column.name for column in moved]
+    op.execute(
+        f"INSERT INTO learning_states (project_id, {', '.join(names)}, "
+        "warnings, best_versions, trends, unequal_evaluation_draws) "
+        f"SELECT id, {', '.join(names)}, shortcuts, '[]', '[]', oversampling IS NOT NULL FROM projects"
+    )
+    for name in (*names, "shortcuts", "oversampling"):
+        op.drop_column("projects", name)

@@ -13,7 +13,7 @@ from radloop.backend import Backend
 from radloop.platform.broker import RUN_JOB
 from radloop.rules.instance.presence import Presence
 from radloop.schemas.jobs import GPU_ROUTE, JobQueue
-from radloop_worker import gathering
+from radloop_worker import weight_download
 from radloop_worker.jobs.gpus import visible_gpus
 from radloop_worker.jobs.runner import THREADS, take_job
 from radloop_worker.learning.device import choose_device, gpu_fault
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def consume(backend: Backend, queues: list[str]) -> int | None:
     """Runs until stopped, and returns the exit code."""
-    about = {"gpu_fault": gpu_fault(backend.settings.device), "lacking_weights": gathering.lacking()}
+    about = {"gpu_fault": gpu_fault(backend.settings.device), "lacking_weights": weight_download.lacking()}
     if about["gpu_fault"]:
         logger.warning("The GPU cannot be used. %s", about["gpu_fault"])
     try:

@@ -9,6 +9,7 @@ from radloop.tables import (  # noqa: F401
     instance,
     jobs,
     labels,
+    learning,
     masks,
     models,
     objects,

@@ -87,8 +87,6 @@ class Image(Base):
     retired: Mapped[bool] = mapped_column(default=False)
     # Its place in a random order, so that a random draw is an index scan.
     draw: Mapped[float] = mapped_column(default=random.random)
-    # How readily it is drawn for evaluation, once a frozen model has scored it.
-    draw_weight: Mapped[float | None]
     # From a table. It steers early picks, and is never a label.
     hint: Mapped[float] = mapped_column(default=0.0)
     # Above the project's count, where its label is in doubt.

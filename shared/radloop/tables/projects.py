@@ -10,6 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from radloop.schemas.projects import Modality, ProjectSettings, TaskType
 from radloop.tables.base import Base, utcnow
+from radloop.tables.learning import LearningState
 
 _parsed = lru_cache(maxsize=256)(ProjectSettings.model_validate_json)  # every request asks, several times
 
@@ -44,37 +45,6 @@ class Project(Base):
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
     tasks_placed: Mapped[int] = mapped_column(default=0)
 
-    # The encoder that cycles embed with, once one has been made.
-    encoder: Mapped[dict[str, Any] | None]
-    # The frozen model whose scores weight the draw of evaluation images, once a rare finding calls for one.
-    oversampling: Mapped[dict[str, Any] | None]
-    # The latest 3D ensemble, as the fields of a model version. The next `rank` cycle stores it as one.
-    ensemble: Mapped[dict[str, Any] | None]
-    pinned: Mapped[bool] = mapped_column(default=False)
-    paused_because: Mapped[str | None]
-    resumed_at_labels: Mapped[int] = mapped_column(default=0)
-
-    # As of the last cycle.
-    training_labels: Mapped[int] = mapped_column(default=0)
-    gain: Mapped[dict[str, Any] | None]
-    # Each is [image id, finding key].
-    doubts: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
-    serving_version: Mapped[int | None]
-    scores_key: Mapped[str | None]
-    metrics: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    curve: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
-    warnings: Mapped[list[Any]] = mapped_column(default=list)
-    # The versions with the highest validation AUC so far, overall or on a finding.
-    best_versions: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
-    trends: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
-    synthetic_trial: Mapped[dict[str, Any] | None]
-    # Enough of the present generators' images have been read, and have not helped.
-    synthetic_unhelpful: Mapped[bool] = mapped_column(default=False)
-
-    # As of the last cycle that generated.
-    generated_at_labels: Mapped[int] = mapped_column(default=0)
-    growth: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
-
     # What no cycle has seen yet. The scheduler reads these instead of counting rows.
     unseen_changes: Mapped[int] = mapped_column(default=0)
     unseen_reads: Mapped[int] = mapped_column(default=0)
@@ -82,6 +52,8 @@ class Project(Base):
     read_at: Mapped[datetime] = mapped_column(default=utcnow)
 
     all_findings: Mapped[list[Finding]] = relationship(order_by=Finding.id, lazy="selectin")
+    # An inner join, so that FOR UPDATE locks this row too, and gives it as it is once the lock is held.
+    learning: Mapped[LearningState] = relationship(lazy="joined", innerjoin=True)
 
     @property
     def findings(self) -> list[Finding]:
@@ -114,7 +86,7 @@ class Project(Base):
 
     @property
     def synthetic_stopped(self) -> bool:
-        return self.synthetic_unhelpful and self.settings.stop_unhelpful_synthetic
+        return self.learning.synthetic_unhelpful and self.settings.stop_unhelpful_synthetic
 
     def note_change(self) -> None:
         """Images, tables or settings changed, so a cycle is due."""
@@ -124,7 +96,7 @@ class Project(Base):
     def note_read(self) -> None:
         self.unseen_reads += 1
         self.read_at = utcnow()
-        self.paused_because = None
+        self.learning.paused_because = None
 
 
 class Member(Base):

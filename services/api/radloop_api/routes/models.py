@@ -86,7 +86,7 @@ def list_final_reports(project: EngineerProject, user: Engineer, backend: Server
 def get_metrics(project: EngineerProject, backend: Server) -> Metrics | None:
     """The model in service on the validation split, as of the last cycle."""
     with backend.database.read() as db:
-        stored = get_project(db, project.id).metrics
+        stored = get_project(db, project.id).learning.metrics
     return registry.named_metrics(project.names_by_key, stored) if stored else None
 
 
@@ -94,7 +94,7 @@ def get_metrics(project: EngineerProject, backend: Server) -> Metrics | None:
 def get_curve(project: EngineerProject, backend: Server) -> list[CurvePoint]:
     """The learning curve, as of the last cycle."""
     with backend.database.read() as db:
-        return [CurvePoint.model_validate(point) for point in get_project(db, project.id).curve]
+        return [CurvePoint.model_validate(point) for point in get_project(db, project.id).learning.curve]
 
 
 @uploads.post("/predict", openapi_extra=MANY_FILES)

@@ -39,9 +39,10 @@ class Embedder:
                 self._waiting = db.scalar(self._missing().with_only_columns(func.count(Image.id))) or 0
         return self._waiting
 
-    def embed_for(self, seconds: float) -> None:
+    def embed_for_a_while(self) -> None:
         """In random order, so that what is embedded so far is always a fair sample of the pool."""
-        deadline, total = time.monotonic() + seconds, self.waiting()
+        deadline = time.monotonic() + self.backend.settings.embed_seconds_per_cycle
+        total = self.waiting()
         while total and time.monotonic() < deadline:
             with self.backend.database.read() as db:
                 images = db.execute(self._missing().order_by(Image.draw).limit(SHARD_ROWS)).all()

@@ -21,7 +21,7 @@ from radloop.imaging.radiograph.picture import decode_png
 from radloop.platform.database.engine import chunks
 from radloop.rules.embeddings.shards import space_of
 from radloop.rules.models import registry
-from radloop_worker.jobs.turns import turns
+from radloop_worker.jobs.device_lock import turns
 from radloop_worker.learning.arrays import Grey, Vectors
 from radloop_worker.learning.backbone import Backbone, Cells
 from radloop_worker.learning.checkpoints import part

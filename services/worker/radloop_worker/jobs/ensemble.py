@@ -11,8 +11,8 @@ from radloop.rules.patients.splits import fix_labelled_splits
 from radloop.schemas.cycles import CycleResult
 from radloop.tables.models import ModelVersion
 from radloop.tables.projects import Project
-from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.datasets import LabelledImages
+from radloop_worker.jobs.encoder_choice import wanted_encoder
 from radloop_worker.jobs.encoding import store_ensemble
 from radloop_worker.jobs.films import each_volume, scratch_array
 from radloop_worker.jobs.long_runs import (
@@ -107,7 +107,7 @@ def _offer(snapshot: Snapshot, training: EnsembleTraining, trained_on: LabelledI
     slices = Workspace(snapshot, rival)
     comparison = snapshot.judge.compare(probabilities, slices.score(slices.fit().head))
     with attempt.write() as (db, project):
-        project.ensemble, project.paused_because = fields, None
+        project.learning.ensemble, project.learning.paused_because = fields, None
         project.note_change()
         summary = {
             "network": encoder.description["name"],
@@ -118,6 +118,6 @@ def _offer(snapshot: Snapshot, training: EnsembleTraining, trained_on: LabelledI
         result = {
             "fine_tuning": summary | {"adopted": comparison.is_ahead},
             "comparison": snapshot.describe(comparison),
-            "serving_version": project.serving_version,
+            "serving_version": project.learning.serving_version,
         }
         attempt.succeed(db, CycleResult.model_validate(result).model_dump(mode="json"))

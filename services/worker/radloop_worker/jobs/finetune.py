@@ -9,8 +9,8 @@ from radloop.rules.jobs.attempt import Attempt
 from radloop.rules.patients.splits import fix_labelled_splits
 from radloop.schemas.cycles import CycleResult
 from radloop.tables.projects import Project
-from radloop_worker.jobs.choice import wanted_encoder
 from radloop_worker.jobs.datasets import projection_sample
+from radloop_worker.jobs.encoder_choice import wanted_encoder
 from radloop_worker.jobs.encoding import make_encoder, pretrained
 from radloop_worker.jobs.films import load_previews, load_squares
 from radloop_worker.jobs.long_runs import (
@@ -76,7 +76,7 @@ def _offer(attempt: Attempt, name: str, preset: str, tuning: FineTuning, tuned_o
     comparison = snapshot.judge.compare(*(each.score(each.fit().head) for each in workspaces))
     with attempt.write() as (db, project):
         if adopted := comparison.outcome == "better":
-            project.encoder, project.paused_because = tuned.description, None
+            project.learning.encoder, project.learning.paused_because = tuned.description, None
             project.note_change()
         summary = {
             "network": name,
@@ -88,6 +88,6 @@ def _offer(attempt: Attempt, name: str, preset: str, tuning: FineTuning, tuned_o
         result = {
             "fine_tuning": summary,
             "comparison": snapshot.describe(comparison),
-            "serving_version": project.serving_version,
+            "serving_version": project.learning.serving_version,
         }
         attempt.succeed(db, CycleResult.model_validate(result).model_dump(mode="json"))

@@ -147,7 +147,7 @@ class Generators:
                     insert(TrainedOn),
                     [{"image_id": each, "generator_id": generator.id} for each in trained_on],
                 )
-                project.synthetic_unhelpful = False  # a new generator gets a hearing of its own
+                project.learning.synthetic_unhelpful = False  # a new generator gets a hearing of its own
         except Exception as error:
             if not is_outage(error):  # a commit whose answer was lost may have gone through
                 storage.remove(self.backend.objects, generator.storage_id)

@@ -17,7 +17,7 @@ from radloop.schemas.labels import answers_of
 from radloop.tables.projects import Project
 from radloop.tables.synthetic import Generator, Provenance
 from radloop.workflows.synthetic import intake
-from radloop_worker.jobs.choice import wanted_encoder
+from radloop_worker.jobs.encoder_choice import wanted_encoder
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.arrays import Grey, Vectors
 from radloop_worker.learning.generators.selection import Candidate, Selector
@@ -79,7 +79,7 @@ class Round:
                 "skipped": skipped,
             }
             result = CycleResult.model_validate(
-                {"generation": summary, "serving_version": project.serving_version}
+                {"generation": summary, "serving_version": project.learning.serving_version}
             )
             self.attempt.succeed(db, result.model_dump(mode="json"))
 

@@ -16,14 +16,14 @@ from radloop.schemas.cycles import Recipe
 from radloop.schemas.jobs import JobKind, JobQueue, JobState
 from radloop.tables.jobs import Job
 from radloop.tables.projects import Project
-from radloop_worker.jobs import questions
+from radloop_worker.jobs import inference
 from radloop_worker.jobs.cagan import run_cagan, run_generation
 from radloop_worker.jobs.ensemble import run_ensemble
 from radloop_worker.jobs.films import SetAside
 from radloop_worker.jobs.finetune import run_finetune
 from radloop_worker.jobs.gpus import training_place
 from radloop_worker.jobs.projected import run_projected
-from radloop_worker.jobs.rank import run_rank
+from radloop_worker.jobs.rank.cycle import run_rank
 from radloop_worker.learning.device import is_out_of_memory
 from radloop_worker.learning.errors import LearningError
 
@@ -44,13 +44,13 @@ _RECIPES = {
 }
 _RUN: dict[JobKind, Callable[[Attempt], None]] = {
     JobKind.CYCLE: lambda attempt: _RECIPES[attempt.job.params["recipe"]](attempt),
-    JobKind.PREDICTION: questions.run_prediction,
-    JobKind.COMPARISON: questions.run_comparison,
-    JobKind.PROMOTION: questions.run_promotion,
-    JobKind.ENCODER_CHECK: questions.run_encoder_check,
-    JobKind.FINAL_REPORT: questions.run_final_report,
+    JobKind.PREDICTION: inference.run_prediction,
+    JobKind.COMPARISON: inference.run_comparison,
+    JobKind.PROMOTION: inference.run_promotion,
+    JobKind.ENCODER_CHECK: inference.run_encoder_check,
+    JobKind.FINAL_REPORT: inference.run_final_report,
     JobKind.GENERATION: run_generation,
-    JobKind.ONNX_EXPORT: questions.run_onnx_export,
+    JobKind.ONNX_EXPORT: inference.run_onnx_export,
 }
 # Cycles get fewer slots than there are threads, so that a prediction always finds one free.
 THREADS = 8

@@ -29,7 +29,7 @@ from radloop_worker.jobs.model_files import load_head
 from radloop_worker.learning.agreement import class_agreement
 from radloop_worker.learning.arrays import Floats, Ids, Vectors
 from radloop_worker.learning.evaluation import Comparison, Evaluator
-from radloop_worker.learning.evidence import undo_oversampling
+from radloop_worker.learning.evidence import inverse_probability_weights
 from radloop_worker.learning.fit import METHOD, UNREAD_SAMPLE, Examples, Fit, Population, fit_head
 from radloop_worker.learning.head import Head
 from radloop_worker.learning.synthetic_trial import most_synthetic
@@ -57,6 +57,10 @@ class Snapshot:
         return self._workspaces.get(model.space) or self.through(
             open_encoder(self.attempt.backend, model.encoder)
         )
+
+    def compare(self, model: ModelVersion, other: ModelVersion) -> Comparison:
+        ours, theirs = (self.workspace_of(each).score_version(each)[0] for each in (model, other))
+        return self.judge.compare(ours, theirs)
 
     @property
     def images_embedded(self) -> int:
@@ -113,7 +117,9 @@ class Snapshot:
 
     def judge_of(self, rows: Ids, **options: int) -> Evaluator:
         images = self.held_out
-        weights = undo_oversampling(images.chances)[rows] if self.project.oversampling else None
+        weights = None
+        if self.project.learning.unequal_evaluation_draws:
+            weights = inverse_probability_weights(images.chances)[rows]
         return Evaluator(
             images.labels[rows], images.patients[rows], seed=self.project.seed, weights=weights, **options
         )

@@ -9,7 +9,6 @@ import torch
 from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Labels, Mask, Vectors
 from radloop_worker.learning.evaluation import MIN_TO_DECIDE, Estimate, Evaluator, decide
 from radloop_worker.learning.fit import Examples, Fit, fit_head
-from radloop_worker.learning.head import Head
 
 _LEAST_RANDOM_READS, _MOST_COMPARED, _REPEATS = 40, 500, 5
 
@@ -20,8 +19,6 @@ PLATEAU_GROWTH = 1.5
 PLATEAU_LABELS = 500
 PLATEAU_BOUND = 0.02
 _NEGLIGIBLE_CHANGE = 0.005
-
-_RARE_BELOW, _SUSPICIOUS_SHARE, OVERSAMPLING = 0.1, 0.1, 3.0
 
 
 @dataclass(frozen=True)
@@ -119,25 +116,11 @@ def likely_errors(fit: Fit, labels: Labels) -> list[tuple[int, int]]:
     return [(image, doubts[image][1]) for image in sorted(doubts, key=doubts.__getitem__, reverse=True)]
 
 
-def rare_and_known(head: Head, labels: Labels) -> list[int]:
-    """The findings for which evaluation images are worth oversampling."""
-    enough = (labels == PRESENT).sum(0) >= MIN_TO_DECIDE
-    return [int(j) for j in np.flatnonzero((head.thresholds < _RARE_BELOW) & (head.trust > 0.25) & enough)]
-
-
-def suspicion(probabilities: Floats, head: Head, findings: list[int]) -> Floats:
-    relative: Floats = (probabilities[:, findings] / head.thresholds[findings]).max(1)
-    return relative
-
-
-def suspicion_cutoff(pool_suspicion: Floats) -> float:
-    """Images above it are drawn for evaluation `OVERSAMPLING` times as readily."""
-    return float(np.quantile(pool_suspicion, 1 - _SUSPICIOUS_SHARE))
-
-
-def undo_oversampling(chances: Floats) -> Floats:
-    """Weights from each image's chance of having been drawn. NaN marks one that a table labelled, which weighs 1."""
-    weights, drawn = np.ones(len(chances), np.float32), ~np.isnan(chances)
+def inverse_probability_weights(probabilities: Floats) -> Floats:
+    """Their mean is 1. NaN marks an image that a table labelled, which weighs 1."""
+    weights = np.ones(len(probabilities), np.float32)
+    drawn = ~np.isnan(probabilities)
     if drawn.any():
-        weights[drawn] = (1 / chances[drawn]) / (1 / chances[drawn]).mean()
+        inverse = 1 / probabilities[drawn]
+        weights[drawn] = inverse / inverse.mean()
     return weights

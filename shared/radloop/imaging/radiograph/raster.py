@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, TiffImagePlugin
 
+from radloop.imaging.depth import to_16_bits
 from radloop.imaging.errors import Unreadable
 from radloop.imaging.limits import check_size
 from radloop.imaging.radiograph.picture import has_colour
@@ -60,14 +61,3 @@ def _deep_colour(data: bytes) -> NDArray[Any]:
     if samples is None:
         raise ValueError("OpenCV could not decode the file")
     return samples[..., ::-1]
-
-
-def to_16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:
-    """Signed, 32-bit or floating-point values: shifted if they fit, else scaled."""
-    if not np.isfinite(values).all():
-        raise Unreadable("The pixels include values that are not finite numbers.")
-    shifted = values.astype(np.float64) - float(values.min())
-    if (span := shifted.max()) > 65535 or (span and values.dtype.kind == "f"):
-        shifted *= 65535 / span
-    levels: NDArray[np.uint16] = np.rint(shifted).astype(np.uint16)
-    return levels

@@ -42,7 +42,7 @@ def start_cycle(
     needs_gpu = queue is JobQueue.TRAIN and new.preset in _GPU_SIZES and can_train_on_gpu(db)
     job = lifecycle.submit(db, broker, project.id, JobKind.CYCLE, queue, params, needs_gpu=needs_gpu)
     if new.recipe in GENERATING:
-        project.generated_at_labels = project.training_labels
+        project.learning.generated_at_labels = project.learning.training_labels
     if by:
         record(db, by, "cycle.start", project_id=project.id, subject=job.id, recipe=new.recipe)
     return job
@@ -65,8 +65,11 @@ def cancel_cycle(db: Session, job: Job, *, by: User) -> None:
 
 def resume_cycles(db: Session, project: Project, *, by: User) -> None:
     """After a plateau. The next one is judged only on labels that come from now on."""
-    if project.paused_because:
-        project.paused_because, project.resumed_at_labels = None, project.training_labels
+    if project.learning.paused_because:
+        project.learning.paused_because, project.learning.resumed_at_labels = (
+            None,
+            project.learning.training_labels,
+        )
         record(db, by, "cycles.resume", project_id=project.id)
 
 

@@ -50,9 +50,16 @@ def _due_cycles(db: Session, project: Project) -> list[tuple[NewCycle, Trigger]]
 def _generation_is_due(db: Session, project: Project) -> bool:
     """Not while the last round's images still wait for readers. A round that failed waits for more labels too."""
     settings = project.settings
-    if not settings.automatic_cycles or project.paused_because or project.synthetic_stopped or project.is_ct:
+    if (
+        not settings.automatic_cycles
+        or project.learning.paused_because
+        or project.synthetic_stopped
+        or project.is_ct
+    ):
         return False
-    if project.training_labels < max(_FIRST_ROUND, project.generated_at_labels + _BETWEEN_ROUNDS):
+    if project.learning.training_labels < max(
+        _FIRST_ROUND, project.learning.generated_at_labels + _BETWEEN_ROUNDS
+    ):
         return False
     if db.scalar(cycles_of(project.id).where(Job.queue == JobQueue.TRAIN, Job.state.in_(ACTIVE)).limit(1)):
         return False
@@ -61,7 +68,7 @@ def _generation_is_due(db: Session, project: Project) -> bool:
 
 def due(db: Session, project: Project, now: datetime) -> Trigger | None:
     settings = project.settings
-    if not settings.automatic_cycles or project.paused_because:
+    if not settings.automatic_cycles or project.learning.paused_because:
         return None
     recent = db.scalars(cycles_of(project.id).where(Job.queue == JobQueue.FAST).limit(6)).all()
     if any(cycle.state in ACTIVE for cycle in recent):
@@ -71,7 +78,7 @@ def due(db: Session, project: Project, now: datetime) -> Trigger | None:
     if setbacks and now - last_ended < BACK_OFF * 2 ** (setbacks - 1):
         return None
 
-    if project.unseen_reads >= reads_between_cycles(project.training_labels, settings.batch_size):
+    if project.unseen_reads >= reads_between_cycles(project.learning.training_labels, settings.batch_size):
         return Trigger.READS
     if project.unseen_changes and (now - project.changed_at >= SETTLE or now - last_ended >= LONGEST_WAIT):
         return Trigger.NEW_DATA

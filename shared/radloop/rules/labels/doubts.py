@@ -20,7 +20,7 @@ _SHARE_OF_A_BATCH = 0.05  # a doubted label is often just a hard case, and each 
 def list_doubts(db: Session, project: Project) -> list[Doubt]:
     """Worst first. One that a second reader or an adjudicator has seen is doubted no more."""
     names = {finding.key: finding.name for finding in project.findings}
-    doubted = {UUID(image_id): key for image_id, key in project.doubts if key in names}
+    doubted = {UUID(image_id): key for image_id, key in project.learning.doubts if key in names}
     unchecked = (
         select(Label, Image.reads_wanted)
         .join(Image)

@@ -47,8 +47,8 @@ def describe(project: Project, model: ModelVersion) -> ModelOut:
         name: getattr(model, name) for name in ModelOut.model_fields if name not in ("serving", "pinned")
     }
     extra = {
-        "serving": model.version == project.serving_version,
-        "pinned": model.version == project.serving_version and project.pinned,
+        "serving": model.version == project.learning.serving_version,
+        "pinned": model.version == project.learning.serving_version and project.learning.pinned,
         "metrics": named_metrics(project.names_by_key, model.metrics),
     }
     return ModelOut.model_validate(columns | extra)

@@ -52,7 +52,7 @@ def save_scores(
 
 def load_scores(objects: ObjectStore, project: Project) -> ImageScores:
     try:
-        return _cached(objects, project.scores_key) if project.scores_key else _NONE
+        return _cached(objects, project.learning.scores_key) if project.learning.scores_key else _NONE
     except Damaged:  # or a cycle replaced them a moment ago. The next one writes new ones
         return _NONE
 

@@ -154,15 +154,12 @@ def _evaluation_picks(db: Session, project: Project, count: int) -> list[Pick]:
     pools = [_unqueued(project, split) for split in EVALUATION_SPLITS]
     sizes = [len(_draw(db, pool, count)) for pool in pools]
     validation = min(sizes[0], max(_round_fairly(count / 2), count - sizes[1]))
-    return _interleave(
-        *(
-            [
-                Pick(image_id, PickReason.EVALUATION, chance)
-                for image_id, chance in draw(db, project, pool, wanted)
-            ]
-            for pool, wanted in zip(pools, (validation, count - validation), strict=True)
-        )
-    )
+    samples = [draw(db, pools[0], validation), draw(db, pools[1], count - validation)]
+    picks = [
+        [Pick(image_id, PickReason.EVALUATION, sample.inclusion_probability) for image_id in sample.image_ids]
+        for sample in samples
+    ]
+    return _interleave(*picks)
 
 
 def _interleave(*kinds: list[Pick]) -> list[Pick]:

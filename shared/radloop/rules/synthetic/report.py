@@ -43,7 +43,7 @@ def synthetic_report(db: Session, project: Project) -> SyntheticReport:
         rejected=sum(count for (status, _), count in counts.items() if status is ImageStatus.EXCLUDED)
         + (db.scalar(select(func.count()).where(*ours, Image.status_reason == CLEARED)) or 0),
         stopped=project.synthetic_stopped,
-        trial=project.synthetic_trial,
+        trial=project.learning.synthetic_trial,
         agreement=agreement(
             [
                 (target, answers)
@@ -53,7 +53,7 @@ def synthetic_report(db: Session, project: Project) -> SyntheticReport:
         growth=[
             point
             | {"findings": {names[key]: each for key, each in point["findings"].items() if key in names}}
-            for point in db.get_one(Project, project.id).growth
+            for point in db.get_one(Project, project.id).learning.growth
         ],
         generators=[_describe(project, each) for each in db.scalars(generators.limit(_MOST_GENERATORS))],
     )

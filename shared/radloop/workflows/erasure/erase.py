@@ -59,7 +59,7 @@ def erase_patient(backend: Backend, request: ErasureRequest, *, by: User) -> Era
             each.models += [
                 model.version for model in list_versions(db, project.id) if model.version > each.of_models
             ]
-            scores += [project.scores_key] if project.scores_key else []
+            scores += [project.learning.scores_key] if project.learning.scores_key else []
             _erase(db, project, each.image_ids)
             counts = each.model_dump(exclude={"project_id", "project", "image_ids"})
             record(db, by, "patient.erase", project_id=project.id, **counts)
@@ -115,8 +115,8 @@ def _erase(db: Session, project: Project, real: list[UUID]) -> None:
         update(Patient).where(Patient.id.in_(groups), ~remaining).values(erased=True).returning(Patient.id)
     ).all()
     db.execute(delete(PatientKey).where(PatientKey.patient_id.in_(emptied)))
-    project.scores_key = None
-    project.paused_because = None
+    project.learning.scores_key = None
+    project.learning.paused_because = None
     project.note_change()
 
 

@@ -149,5 +149,5 @@ def add_table_reads(db: Session, project: Project, labels: Labels, user_id: int)
         refresh_labels(db, project, labels)
         drop_waiting_tasks(db, list(labels))
         project.note_change()
-        project.paused_because = None
+        project.learning.paused_because = None
     return len(rows)

@@ -18,11 +18,11 @@ from radloop.tables.users import User
 
 
 def serving_version(project: Project) -> int:
-    if project.serving_version is None:
+    if project.learning.serving_version is None:
         raise Conflict(
             "The project has no model yet. It gets one from the first cycle after some images are read."
         )
-    return project.serving_version
+    return project.learning.serving_version
 
 
 def compare_versions(
@@ -43,7 +43,7 @@ def compare_versions(
 def pin_version(backend: Backend, project: Project, pin: Pin, *, by: User) -> None:
     """Serve this version until further notice; with None, let cycles choose again."""
     version, metrics = pin.version, None
-    if version and version != project.serving_version:
+    if version and version != project.learning.serving_version:
         with backend.database.read() as db:
             get_version(db, project.id, version)
         answer = ask_worker(backend, project.id, JobKind.PROMOTION, version=version)
@@ -55,18 +55,18 @@ def pin_version(backend: Backend, project: Project, pin: Pin, *, by: User) -> No
         metrics = answer["metrics"]
     with backend.database.write() as db:
         locked = lock_project(db, project.id)
-        pinned = locked.serving_version if locked.pinned else None
+        pinned = locked.learning.serving_version if locked.learning.pinned else None
         if version == pinned:
             return
         if pin.based_on not in (None, pinned or 0):
             raise Conflict("Someone else has chosen what serves meanwhile. Look again.")
-        if version and locked.serving_version != project.serving_version:
+        if version and locked.learning.serving_version != project.learning.serving_version:
             raise Conflict("A cycle put another version in service meanwhile. Try again.")
-        locked.pinned = version is not None
+        locked.learning.pinned = version is not None
         if metrics:  # the figures and the scores on show must be those of the version that serves
-            locked.serving_version = version
-            locked.metrics = metrics
-            locked.scores_key = None
+            locked.learning.serving_version = version
+            locked.learning.metrics = metrics
+            locked.learning.scores_key = None
         locked.note_change()
         record(db, by, "model.pin" if version else "model.unpin", project_id=project.id, subject=version)
 

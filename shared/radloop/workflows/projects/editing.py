@@ -11,6 +11,7 @@ from radloop.schemas.projects import NewProject, ReadingRules
 from radloop.schemas.users import Role
 from radloop.tables.embeddings import Embedding
 from radloop.tables.images import Image
+from radloop.tables.learning import LearningState
 from radloop.tables.projects import Finding, Member, Project
 from radloop.tables.users import User
 from radloop.workflows.projects.setting_checks import check_codes
@@ -26,6 +27,7 @@ def create_project(db: Session, new: NewProject, *, by: User) -> Project:
         task=new.task,
         stored_settings=new.settings.model_dump(),
         all_findings=[Finding(name=name, retired=False) for name in new.findings],
+        learning=LearningState(),
     )
     db.add(project)
     db.flush()
@@ -51,9 +53,9 @@ def change_settings(db: Session, project: Project, change: Change, *, by: User) 
     if given.keys() - ReadingRules.model_fields.keys():
         project.note_change()
     if given.keys() & {"encoder", "encoder_pixels"}:
-        project.encoder = None
+        project.learning.encoder = None
     if given.keys() & {"encoder", "encoder_pixels", "stop_on_plateau", "remove_drawings"}:
-        project.paused_because = None
+        project.learning.paused_because = None
     if "remove_drawings" in given:
         drawn_on = select(Image.id).where(Image.project_id == project.id, Image.drawn_on)
         db.execute(delete(Embedding).where(Embedding.image_id.in_(drawn_on)))

@@ -17,7 +17,7 @@ def add_finding(db: Session, project: Project, name: str, *, by: User) -> Findin
     _check_unused(project, name)
     finding = Finding(name=name, retired=False)
     project.all_findings.append(finding)
-    project.paused_because = None  # there is something new to learn
+    project.learning.paused_because = None  # there is something new to learn
     project.note_change()
     record(db, by, "finding.add", project_id=project.id, subject=name)
     db.flush()

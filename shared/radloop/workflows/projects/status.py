@@ -87,20 +87,22 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         ),
         tasks_open=count(tasks.where(Task.state == TaskState.OPEN)),
         tasks_held=count(tasks.where(Task.state == TaskState.HELD)),
-        serving_model=project.serving_version,
-        pinned=project.pinned,
-        paused_because=project.paused_because,
-        gain=Gain.model_validate(project.gain) if project.gain else None,
+        serving_model=project.learning.serving_version,
+        pinned=project.learning.pinned,
+        paused_because=project.learning.paused_because,
+        gain=Gain.model_validate(project.learning.gain) if project.learning.gain else None,
         trends=[
             Trend.model_validate(trend | {"finding": finding.name})
             for finding in project.findings
-            for trend in latest.trends
+            for trend in latest.learning.trends
             if trend["finding"] == finding.key
         ],
         notes=[],
     )
-    status.notes = _failure(db, project) + project.warnings + _notes(status)
-    if latest.metrics and (coverage := named_metrics(project.names_by_key, latest.metrics).coverage):
+    status.notes = _failure(db, project) + project.learning.warnings + _notes(status)
+    if latest.learning.metrics and (
+        coverage := named_metrics(project.names_by_key, latest.learning.metrics).coverage
+    ):
         status.notes.append(coverage)
     if project.synthetic_stopped:
         status.notes.append(

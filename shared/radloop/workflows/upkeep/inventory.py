@@ -17,8 +17,8 @@ from radloop.schemas.images import DELETED, ImageStatus
 from radloop.schemas.synthetic import GeneratorState
 from radloop.tables.embeddings import Embedding
 from radloop.tables.images import Image
+from radloop.tables.learning import LearningState
 from radloop.tables.models import ModelVersion
-from radloop.tables.projects import Project
 from radloop.tables.synthetic import Generator
 from radloop.tables.volumes import Slice
 
@@ -63,15 +63,15 @@ def derived_objects(db: Session) -> Iterator[Item]:
     """What cycles can work out again."""
     for space, shard in _rows(db, select(Embedding.space, Embedding.shard).distinct()):
         yield Item(shard_key(space, shard), Kind.SHARD, "embeddings")
-    for project_id, key in _rows(
-        db, select(Project.id, Project.scores_key).where(Project.scores_key.is_not(None))
-    ):
+    scores = select(LearningState.project_id, LearningState.scores_key)
+    for project_id, key in _rows(db, scores.where(LearningState.scores_key.is_not(None))):
         yield Item(key, Kind.SCORES, f"the scores of project {project_id}")
 
 
 def _model_files(db: Session) -> Iterator[Item]:
     owners: dict[str, str] = {}
-    for project_id, encoder, ensemble in _rows(db, select(Project.id, Project.encoder, Project.ensemble)):
+    in_use = select(LearningState.project_id, LearningState.encoder, LearningState.ensemble)
+    for project_id, encoder, ensemble in _rows(db, in_use):
         files = [encoder] + ([ensemble, ensemble["encoder"]] if ensemble else [])
         owners |= {each["sha256"]: f"project {project_id}" for each in files if each}
     versions = select(

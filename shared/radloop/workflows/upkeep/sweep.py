@@ -106,9 +106,10 @@ def _spaces_in_use(db: Session, project_id: int, before: datetime) -> set[str]:
     models = [
         model
         for model in versions
-        if model.version in (project.serving_version, *project.best_versions) or model.created_at > before
+        if model.version in (project.learning.serving_version, *project.learning.best_versions)
+        or model.created_at > before
     ]
-    encoders = (project.encoder, project.ensemble and project.ensemble["encoder"])
+    encoders = (project.learning.encoder, project.learning.ensemble and project.learning.ensemble["encoder"])
     return {model.space for model in models + heads[-1:]} | {space_of(each) for each in encoders if each}
 
 

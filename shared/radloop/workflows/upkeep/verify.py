@@ -8,7 +8,7 @@ from uuid import UUID
 
 import numpy as np
 from safetensors.numpy import load
-from sqlalchemy import select, text, update
+from sqlalchemy import select, text
 from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
@@ -25,11 +25,13 @@ from radloop.rules.instance.setup import check_key
 from radloop.rules.labels.derive import derive, reads_of
 from radloop.rules.models import registry
 from radloop.rules.models.scores import read_scores
+from radloop.rules.projects.lock import lock_project
 from radloop.schemas.audit import AuditCheck
 from radloop.schemas.images import DELETED
 from radloop.tables.audit_seals import check_chain
 from radloop.tables.images import Image
 from radloop.tables.labels import Label, Read
+from radloop.tables.learning import LearningState
 from radloop.tables.projects import Project
 from radloop.workflows.curation.repair import is_whole, rebuild
 from radloop.workflows.upkeep.backup import a_few_ahead
@@ -160,8 +162,12 @@ def _repair(backend: Backend, item: Item) -> bool:
             forget_shard(backend, *_shard_of(item))
         case Kind.SCORES:
             with backend.database.write() as db:
-                theirs = update(Project).where(Project.scores_key == item.key)
-                db.execute(theirs.values(scores_key=None, unseen_changes=Project.unseen_changes + 1))
+                owner = db.scalar(
+                    select(LearningState.project_id).where(LearningState.scores_key == item.key)
+                )
+                if owner and (project := lock_project(db, owner)).learning.scores_key == item.key:
+                    project.learning.scores_key = None
+                    project.note_change()
         case _:
             return False
     return True

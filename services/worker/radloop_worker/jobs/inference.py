@@ -13,10 +13,10 @@ from radloop.schemas.patients import Split
 from radloop.tables.models import ModelVersion
 from radloop.tables.projects import Project
 from radloop.workflows.models.versions import serving_version
-from radloop_worker.jobs.choice import pixels_for_workers
+from radloop_worker.jobs.encoder_choice import pixels_for_workers
 from radloop_worker.jobs.encoding import open_encoder, pretrained
 from radloop_worker.jobs.model_files import load_head
-from radloop_worker.jobs.promotion import Standings
+from radloop_worker.jobs.standings import Standings
 from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import Floats
 from radloop_worker.learning.errors import LearningError

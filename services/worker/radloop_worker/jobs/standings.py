@@ -24,7 +24,10 @@ class Standings:
     def __init__(self, snapshot: Snapshot, versions: Sequence[ModelVersion]) -> None:
         self._snapshot, project = snapshot, snapshot.project
         with snapshot.attempt.backend.database.read() as db:
-            named = {project.serving_version, *db.get_one(Project, project.id).best_versions}
+            named = {
+                project.learning.serving_version,
+                *db.get_one(Project, project.id).learning.best_versions,
+            }
         heads = [model for model in versions if not model.lost and not model.is_ensemble]
         # Validation grows, so a version that once seemed second best may turn out not to be.
         rivals = {*evenly_spread([model for model in heads if model.space == heads[-1].space])}

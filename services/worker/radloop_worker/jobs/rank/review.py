@@ -1,28 +1,65 @@
-"""What a cycle reports beside its model: the curve, the gain from selection, a plateau, and oversampling."""
+"""Step 5: what a cycle reports beside its model: the curve, the gain from selection, a plateau, and warnings."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
-from uuid import UUID
 
 import numpy as np
-import torch
 
-from radloop.rules.queue.evaluation_draws import unweighted_images
+from radloop.rules.projects.shortcuts import shortcut_warnings
 from radloop.schemas.models import Comparison, Trend
 from radloop.schemas.queue import PickReason
 from radloop.tables.models import ModelVersion
 from radloop.tables.projects import Project
-from radloop_worker.jobs.model_files import load_head
-from radloop_worker.jobs.promotion import evenly_spread
+from radloop_worker.jobs.rank.fit import Fitted
+from radloop_worker.jobs.rank.promote import Promoted
+from radloop_worker.jobs.standings import evenly_spread
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning import evidence
-from radloop_worker.learning.arrays import Floats, Vectors
-from radloop_worker.learning.head import Head
 
 _SELECTED = (PickReason.UNUSUAL, PickReason.REPRESENTATIVE, PickReason.UNCERTAIN, PickReason.HINT)
 
 
-def learning_curve(workspace: Workspace, versions: list[ModelVersion]) -> list[dict[str, Any]]:
+@dataclass(frozen=True)
+class Progress:
+    """Of the head, as its labels have grown."""
+
+    curve: list[dict[str, Any]]
+    trends: list[Trend]
+    pause_because: str | None
+    # None if no head was fitted, so that the last figure still holds.
+    gain: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Review:
+    progress: Progress | None
+    warnings: list[str]
+    images_embedded: int
+    images_waiting: int
+
+
+def review(wanted: Workspace, fitted: Fitted, promoted: Promoted) -> Review:
+    snapshot = wanted.snapshot
+    progress = None
+    if promoted.head:
+        workspace = snapshot.workspace_of(promoted.head)
+        trends = _trends(workspace, promoted.versions)
+        progress = Progress(
+            curve=_learning_curve(workspace, promoted.versions),
+            trends=trends,
+            pause_because=why_pause(snapshot.project, trends),
+            gain=_selection_gain(workspace) if fitted.candidates else None,
+        )
+    warnings = _model_warnings(snapshot, promoted.versions, progress.trends if progress else [])
+    with wanted.backend.database.read() as db:
+        warnings += shortcut_warnings(db, snapshot.project)
+    waiting = wanted.embedder.waiting()
+    if promoted.latest_ensemble:
+        waiting = max(waiting, snapshot.workspace_of(promoted.latest_ensemble).embedder.waiting())
+    return Review(progress, warnings, snapshot.images_embedded, waiting)
+
+
+def _learning_curve(workspace: Workspace, versions: list[ModelVersion]) -> list[dict[str, Any]]:
     """Earlier versions are scored afresh: their own figures came from fewer and other images."""
     versions = [model for model in versions if model.space == workspace.encoder.space]
     points = []
@@ -40,7 +77,7 @@ def learning_curve(workspace: Workspace, versions: list[ModelVersion]) -> list[d
     return points
 
 
-def selection_gain(workspace: Workspace) -> dict[str, Any]:
+def _selection_gain(workspace: Workspace) -> dict[str, Any]:
     reasons = workspace.snapshot.training.reasons
     random, selected = (
         np.array([reason in kinds for reason in reasons]) for kinds in ((PickReason.RANDOM,), _SELECTED)
@@ -53,7 +90,7 @@ def selection_gain(workspace: Workspace) -> dict[str, Any]:
     )
 
 
-def trends(workspace: Workspace, versions: list[ModelVersion]) -> list[Trend]:
+def _trends(workspace: Workspace, versions: list[ModelVersion]) -> list[Trend]:
     """Findings go by key. Empty until there are labels enough to tell."""
     snapshot = workspace.snapshot
     versions = [model for model in versions if model.space == workspace.encoder.space]
@@ -77,7 +114,7 @@ def why_pause(project: Project, trends: list[Trend]) -> str | None:
     if (
         not trends
         or not project.settings.stop_on_plateau
-        or trends[0].from_labels < project.resumed_at_labels
+        or trends[0].from_labels < project.learning.resumed_at_labels
     ):
         return None
     if any(trend.outcome != "plateau" for trend in trends):
@@ -88,7 +125,7 @@ def why_pause(project: Project, trends: list[Trend]) -> str | None:
     )
 
 
-def model_warnings(snapshot: Snapshot, versions: list[ModelVersion], trends: list[Trend]) -> list[str]:
+def _model_warnings(snapshot: Snapshot, versions: list[ModelVersion], trends: list[Trend]) -> list[str]:
     names = snapshot.project.names_by_key
     warnings = [
         f"{names[trend.finding]} has got worse from {trend.from_labels:,} to {trend.to_labels:,} labels "
@@ -105,35 +142,3 @@ def model_warnings(snapshot: Snapshot, versions: list[ModelVersion], trends: lis
             "Cycles pass over them. `radloop verify` names the files, which a backup may have."
         )
     return warnings
-
-
-def oversampling(
-    workspace: Workspace, serving: ModelVersion, versions: list[ModelVersion]
-) -> tuple[dict[str, Any] | None, dict[UUID, float]]:
-    """The frozen model's particulars, once there is one, and weights for the evaluation images that lack one."""
-    frozen, objects = workspace.project.oversampling, workspace.backend.objects
-    if frozen is None:
-        head = load_head(objects, serving.sha256)
-        assert isinstance(head, Head)
-        current = serving.findings == workspace.snapshot.training.findings
-        findings = evidence.rare_and_known(head, workspace.snapshot.training.labels) if current else []
-        if not findings or not len(workspace.population.unread):
-            return None, {}
-        cutoff = evidence.suspicion_cutoff(_suspicion(head, workspace.population.unread, findings))
-        frozen = {"version": serving.version, "findings": findings, "cutoff": cutoff}
-    model = versions[frozen["version"] - 1]
-    if model.space != workspace.encoder.space or workspace.snapshot.scores_of(model) is None:
-        return frozen, {}
-    with workspace.backend.database.read() as db:
-        image_ids = unweighted_images(db, workspace.project, model.space)
-    head = load_head(objects, model.sha256)
-    assert isinstance(head, Head)
-    scores = _suspicion(head, workspace.embedder.vectors(image_ids), frozen["findings"])
-    return frozen, {
-        each: evidence.OVERSAMPLING if score > frozen["cutoff"] else 1.0
-        for each, score in zip(image_ids, scores, strict=True)
-    }
-
-
-def _suspicion(head: Head, vectors: Vectors, findings: list[int]) -> Floats:
-    return evidence.suspicion(head.probabilities(torch.tensor(vectors).float()).numpy(), head, findings)

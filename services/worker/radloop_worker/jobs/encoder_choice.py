@@ -19,7 +19,7 @@ from radloop_worker.learning.projection import SAMPLE
 
 def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
     """Made now if need be. None while the project has no training image to fit a projection to."""
-    backend, settings, old = attempt.backend, project.settings, project.encoder
+    backend, settings, old = attempt.backend, project.settings, project.learning.encoder
     with backend.database.read() as db:
         sample = projection_sample(db, project, SAMPLE)
     if old and not _outgrown(old, len(sample)) and not sees_only_lungs(old):
@@ -34,7 +34,7 @@ def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
     )
     with attempt.write() as (_, now):
         if _choice(now) == _choice(project):  # else someone has chosen another meanwhile
-            now.encoder = encoder.description
+            now.learning.encoder = encoder.description
     return encoder
 
 
@@ -56,4 +56,4 @@ def _outgrown(description: dict[str, Any], images: int) -> bool:
 
 
 def _choice(project: Project) -> tuple[object, ...]:
-    return project.encoder, project.settings.encoder, project.settings.encoder_pixels
+    return project.learning.encoder, project.settings.encoder, project.settings.encoder_pixels
