@@ -14,6 +14,12 @@ from benchmarks.samples import show
 _UNTIMED_STEPS = 4
 
 
+def textbook_gradient_penalty(critic, real, fake, mix):
+    between = torch.lerp(real, fake, mix.view(-1, 1, 1, 1)).detach().requires_grad_()
+    [slope] = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
+    return (slope.flatten(1).norm(dim=1) - 1).square().mean()
+
+
 @contextmanager
 def plain():
     def eager(device):
@@ -22,6 +28,7 @@ def plain():
     with (
         patch("radloop_worker.learning.device.fast_dtype", lambda _: torch.float32),
         patch("radloop_worker.learning.training.GraphedStep", eager),
+        patch("radloop_worker.learning.generators.cagan.losses.gradient_penalty", textbook_gradient_penalty),
     ):
         yield
 

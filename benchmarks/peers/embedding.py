@@ -64,11 +64,12 @@ def ours(site, name, paths):
         job, project = db.get(Job, site.admin.start_cycle(project_id).id), db.get(Project, project_id)
     attempt = Attempt.claim(site.backend, job)
     encoder = wanted_encoder(attempt, project)
+    site.backend.settings.embed_seconds_per_cycle = 3600
 
     def embed():
         with site.backend.database.write() as db:
             db.execute(delete(Embedding))
-        (embedder := Embedder(attempt, project, encoder)).embed_for(3600)
+        (embedder := Embedder(attempt, project, encoder)).embed_for_a_while()
         assert embedder.embedded == len(paths)
 
     return embed

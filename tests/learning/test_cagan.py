@@ -9,12 +9,14 @@ import torchvision
 from scipy import ndimage, special, stats
 from sklearn.metrics import log_loss
 
+from benchmarks.gpu.comparison import textbook_gradient_penalty
 from radloop_client.demo.phantoms import make_phantom
 from radloop_worker.learning.arrays import NOT_READ, UNCERTAIN
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.generators.cagan import losses
 from radloop_worker.learning.generators.cagan.lungs import dice, mask_loss, rough_mask
 from radloop_worker.learning.generators.cagan.model import Variant
+from radloop_worker.learning.generators.cagan.networks import Critic
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.learning.generators.cagan.round import shares, sources_for
 from radloop_worker.learning.generators.cagan.teacher import Teacher
@@ -185,3 +187,15 @@ def test_every_preset_and_ablation_trains_and_generates(films, preset, variant):
 def test_shrinking_is_the_adaptive_pooling_that_stored_generators_learned_with(before, after):
     images = torch.rand(2, 3, *before)
     assert torch.allclose(resized(images, after), torch.nn.AdaptiveAvgPool2d(after)(images), atol=1e-6)
+
+
+def test_the_gradient_penalty_has_the_textbook_ones_value_and_gradients():
+    critic = Critic(PRESETS["smoke"], 1)
+    real, fake = torch.rand(2, 3, 1, 64, 64)
+    goals, mix = torch.tensor([0, 1, 1]), torch.rand(3)
+    found = []
+    for penalty in (losses.gradient_penalty, textbook_gradient_penalty):
+        value = penalty(lambda images: critic(images, goals)[0], real, fake, mix)
+        found.append([value, *torch.autograd.grad(value, list(critic.parameters()), materialize_grads=True)])
+    assert found[0][1].abs().max() > 1e-3
+    torch.testing.assert_close(*found)

@@ -23,7 +23,7 @@ from radloop_worker.learning.volumes import presets as volume_presets
 from radloop_worker.learning.volumes.networks import Layout
 from radloop_worker.learning.volumes.training import EnsembleTraining
 
-pytestmark = pytest.mark.services
+pytestmark = [pytest.mark.services, pytest.mark.filterwarnings("ignore:.*copying from a non-meta")]
 META, aten = torch.device("meta"), torch.ops.aten
 _TRANSFERS = (aten._to_copy.default, aten.copy_.default)
 _INDEXING = (aten.index.Tensor, aten.index_put_.default)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from torch.nn import functional
 
 from radloop_worker.learning.backbone import PAPER_NETWORKS
@@ -21,11 +22,19 @@ def critic_loss(real: Tensor, fake: Tensor) -> Tensor:
 
 
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor, mix: Tensor) -> Tensor:
-    """Eq. 7's last term, at `mix` of the way from each real image to its fake. Call it outside autocast."""
+    """Eq. 7's last term, at `mix` of the way from each real image to its fake. Call it outside autocast.
+
+    Its gradient is that of the critic's derivative in one direction, which forward-mode differentiation gives.
+    Differentiating a convolution's backward pass instead would take a GPU longer than all the rest of the critic.
+    """
     between = torch.lerp(real, fake, mix.view(-1, 1, 1, 1)).detach().requires_grad_()
-    [slope] = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
-    penalty: Tensor = (torch.linalg.vector_norm(slope, dim=(1, 2, 3)) - 1).square().mean()
-    return penalty
+    [slope] = torch.autograd.grad(critic(between).sum(), between)
+    penalty: Tensor = (torch.linalg.vector_norm(slope.requires_grad_(), dim=(1, 2, 3)) - 1).square().mean()
+    [direction] = torch.autograd.grad(penalty, slope)
+    with forward_ad.dual_level():
+        scores = critic(forward_ad.make_dual(between.detach(), direction))
+        derivative: Tensor = forward_ad.unpack_dual(scores.sum()).tangent
+    return penalty.detach() + derivative - derivative.detach()
 
 
 def class_loss(logits: Tensor, answers: Tensor, *, multiclass: bool) -> Tensor:
