@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.samples import PARTS, film, rows, show
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, square
+from radloop_worker.learning.backbone import DINOV2, Backbone, square
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.fit import Examples, fit_head
 from radloop_worker.learning.generators.cagan.lungs import dice
@@ -24,6 +24,7 @@ from radloop_worker.learning.generators.goals import Goal
 from radloop_worker.learning.generators.pixels import resized, to_tensor
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
 from radloop_worker.learning.projection import SAMPLE, Projection
+from radloop_worker.learning.task_types import MULTILABEL
 
 FINDINGS = {"pneumonia": ["pneumonia"], "nih": ["Effusion", "Cardiomegaly"]}
 LABELLED, SOURCES = 800, 100
@@ -49,7 +50,7 @@ def outlined(name, part, side):
 def training_on(name, preset, device):
     table = rows(name, "training")[:LABELLED]
     images = squares([film(name, row) for row in table], preset.pixels)
-    films = Films(images, labels_of(name, table), False, *outlined(name, "training", preset.pixels))
+    films = Films(images, labels_of(name, table), MULTILABEL, *outlined(name, "training", preset.pixels))
     return CaganTraining(films, preset, device, seed=0)
 
 
@@ -65,7 +66,7 @@ def train(name, preset, device):
 
 def judge(images, labels, table, device):
     """radloop's default model, fitted to the same real films. It shares no network with the generator."""
-    backbone = Backbone(DEFAULT_NETWORK, 224).to(device)
+    backbone = Backbone(DINOV2, 224).to(device)
 
     def cells(some):
         return np.concatenate([backbone.cells(some[at : at + 8]) for at in range(0, len(some), 8)])
@@ -75,7 +76,7 @@ def judge(images, labels, table, device):
         projection.project(cells(images)),
         np.unique([row["patient"] for row in table], return_inverse=True)[1],
     )
-    head = fit_head(Examples(vectors, labels, patients, np.ones(len(labels), bool), False), None, 0).head
+    head = fit_head(Examples(vectors, labels, patients, np.ones(len(labels), bool), MULTILABEL), None, 0).head
     return lambda some: head.calls(head.predict(projection.project(cells(some))).probabilities)
 
 
@@ -104,7 +105,7 @@ def main(name, part, preset, output, weights):
                     model.generate(
                         image,
                         known[at],
-                        np.stack([goal.applied(known[at], multiclass=False), known[at]]),
+                        np.stack([goal.applied(known[at], task=MULTILABEL), known[at]]),
                         [at, at],
                     )
                     for image, at in zip(sources, chosen, strict=True)

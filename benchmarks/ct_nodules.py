@@ -15,11 +15,12 @@ import torch
 from benchmarks.samples import show
 from radloop.imaging.ct.preparation import Prepared
 from radloop_worker.learning.agreement import class_agreement
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone
+from radloop_worker.learning.backbone import DINOV2, Backbone
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.fit import Examples, fit_head
 from radloop_worker.learning.projection import SAMPLE, Projection
+from radloop_worker.learning.task_types import MULTICLASS
 from radloop_worker.learning.volumes.framing import cube, field_of
 from radloop_worker.learning.volumes.networks import Layout
 from radloop_worker.learning.volumes.presets import PRESETS
@@ -41,7 +42,7 @@ def load():
 def ensemble(volumes, labels, patients, train, test, preset, seed):
     layout = Layout.of(preset, field_of(volumes[row].values.shape for row in train), labels.shape[1])
     cubes = np.stack([cube(each.values, layout.field, layout.sides[0]) for each in volumes])
-    options = {"multiclass": True, "may_mirror": all(volumes[row].cut_out for row in train)}
+    options = {"task": MULTICLASS, "may_mirror": all(volumes[row].cut_out for row in train)}
     training = EnsembleTraining(
         cubes[train], labels[train], patients[train], layout, preset, choose_device(), seed, **options
     )
@@ -59,13 +60,13 @@ def ensemble(volumes, labels, patients, train, test, preset, seed):
 
 def slice_model(cells, labels, patients, train, test):
     vectors = Projection.fit(cells[np.random.default_rng(0).permutation(train)[:SAMPLE]]).project(cells)
-    known = Examples(vectors, labels, patients, np.ones(len(labels), bool), True)[train]
+    known = Examples(vectors, labels, patients, np.ones(len(labels), bool), MULTICLASS)[train]
     return fit_head(known, None, 0).head.predict(vectors[test]).probabilities
 
 
 def main(preset):
     dataset, volumes, patients, folds = load()
-    labels, backbone = dataset.labels, Backbone(DEFAULT_NETWORK, 224).to(choose_device())
+    labels, backbone = dataset.labels, Backbone(DINOV2, 224).to(choose_device())
     field = field_of(each.values.shape for each in volumes)
     cells = cached_features(backbone, dataset.previews, averaged=False, advance=lambda _: None, field=field)
     area = np.array([(each.values > 0).sum((1, 2)).max() for each in volumes], np.float32)

@@ -16,7 +16,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from radloop_worker.learning import paper_model
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone
+from radloop_worker.learning.backbone import DINOV2, Backbone
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.strategies import STRATEGIES
 from radloop_worker.simulation.dataset import load_dataset
@@ -43,7 +43,7 @@ def source(name):
 
 @cache
 def features(name, paper, pixels):
-    backbone = Backbone(paper_model.NETWORK if paper else DEFAULT_NETWORK, pixels).to(choose_device())
+    backbone = Backbone(paper_model.NETWORK if paper else DINOV2, pixels).to(choose_device())
     return cached_features(backbone, source(name).previews, averaged=paper, advance=lambda _: None)
 
 
@@ -53,7 +53,7 @@ def task(name):
         return dataset, partial(split_by_patient, dataset)
     column = dataset.labels[:, [dataset.findings.index("normal" if finding == "ill" else finding)]]
     dataset = replace(
-        dataset, findings=[finding], multiclass=False, labels=1 - column if finding == "ill" else column
+        dataset, findings=[finding], task="multilabel", labels=1 - column if finding == "ill" else column
     )
 
     def thinned(rng):

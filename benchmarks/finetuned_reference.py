@@ -14,6 +14,7 @@ from radloop_worker.learning.backbone import PAPER_NETWORKS, Backbone, square
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.evaluation import Estimate, Evaluator
 from radloop_worker.learning.finetune import PRESETS, FineTuning
+from radloop_worker.learning.task_types import TASK_TYPES
 from radloop_worker.simulation.study import run_study
 
 if __name__ == "__main__":
@@ -35,7 +36,7 @@ if __name__ == "__main__":
         images[pool],
         dataset.labels[pool],
         patients[pool],
-        multiclass=dataset.multiclass,
+        task=TASK_TYPES[dataset.task],
         preset=preset,
         seed=options.seed,
     )

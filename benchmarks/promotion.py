@@ -16,6 +16,7 @@ from radloop_worker.learning.fit import Examples, fit_head
 from radloop_worker.learning.projection import SAMPLE, Projection
 from radloop_worker.learning.promotion import compare_with_leaders, find_leaders
 from radloop_worker.learning.replay import replay
+from radloop_worker.learning.task_types import MULTILABEL
 
 
 def run(seed):
@@ -24,7 +25,7 @@ def run(seed):
     rows, others = split(np.random.default_rng(seed))
     patients = np.unique(dataset.patients, return_inverse=True)[1]
     vectors = Projection.fit(cells[rows[:SAMPLE]]).project(cells)
-    pool = Examples(vectors, dataset.labels, patients, np.ones(len(vectors), bool), False)[rows]
+    pool = Examples(vectors, dataset.labels, patients, np.ones(len(vectors), bool), MULTILABEL)[rows]
     validation, test = (others[patients[others] % 2 == side] for side in (0, 1))
     judge, examiner = (
         Evaluator(dataset.labels[each], patients[each], seed=seed) for each in (validation, test)

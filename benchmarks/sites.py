@@ -17,7 +17,7 @@ from radloop.rules.projects.lock import lock_project
 from radloop.tables.embeddings import Embedding
 from radloop.tables.images import Image
 from radloop.tables.patients import Patient
-from radloop_client.demo.phantoms import make_phantom
+from radloop_launcher.demo.phantoms import make_phantom
 from tests.support.files import dicom_file, noise, picture_file
 from tests.support.processes import Production, Up
 from tests.support.programs import Servers

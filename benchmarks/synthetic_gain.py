@@ -13,9 +13,10 @@ import numpy as np
 
 from benchmarks.samples import film, rows, show
 from radloop.imaging.radiograph.picture import encode_png
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone
+from radloop_worker.learning.backbone import DINOV2, Backbone
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.generators.cagan.presets import PRESETS
+from radloop_worker.learning.task_types import MULTILABEL
 from radloop_worker.simulation.dataset import Dataset
 from radloop_worker.simulation.features import batched, cached_features
 from radloop_worker.simulation.generation import ARMS, Plan
@@ -32,7 +33,7 @@ def pneumonia(pool):
     table = [*outlined.values(), *(row for row in table if row["file"] not in outlined)]
     return Dataset(
         findings=["pneumonia"],
-        multiclass=False,
+        task=MULTILABEL,
         previews=[
             encode_png(film("lung-masks" if row["file"] in outlined else "pneumonia", row)) for row in table
         ],
@@ -47,7 +48,7 @@ def pneumonia(pool):
 
 def run(name, seed):
     strategy, labels, share_ill = SETS[name]
-    training, backbone = rows("pneumonia", "training"), Backbone(DEFAULT_NETWORK, 224).to(choose_device())
+    training, backbone = rows("pneumonia", "training"), Backbone(DINOV2, 224).to(choose_device())
     dataset = pneumonia(
         training[:800]
         + [row for row in training[800:] if row["findings"] == "normal"][:200] * bool(share_ill)

@@ -8,9 +8,9 @@ import pytest
 
 from radloop.errors import Unavailable
 from radloop_client import Client
-from radloop_client.cli import main
 from radloop_client.file_map import FileMap
 from radloop_client.watching import watch
+from radloop_launcher.commands import main
 from tests.support.files import dicom_file, noise_png
 from tests.support.site import unique
 

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from radloop.errors import Invalid
-from radloop.rules.images.names import Miss, match_names, name_forms
-from radloop.rules.labels.table import read_table
+from radloop.inputs.label_table import read_table
+from radloop.inputs.names import Miss, match_names, name_forms
+from radloop.task_types import multiclass, multilabel
 
 FINDINGS = ["Effusion", "Pleural_Thickening", "Mass, large"]
 P, A, U = "present", "absent", "uncertain"
@@ -16,7 +17,7 @@ P, A, U = "present", "absent", "uncertain"
 
 def answers(text, findings=FINDINGS, **options):
     table = read_table(
-        text.encode() if isinstance(text, str) else text, findings, **{"multiclass": False} | options
+        text.encode() if isinstance(text, str) else text, findings, **{"rules": multilabel} | options
     )
     rows = {row.file: tuple(row.answers.get(name) for name in findings) for row in table.rows}
     return rows, [(problem.row, problem.reason) for problem in table.problems]
@@ -36,7 +37,7 @@ def test_nihs_layout():
     text = "Image Index,Finding Labels,Follow-up #,Patient ID\n"
     text += "a.png,Effusion|Pleural_Thickening,0,5\nb.png,No Finding,1,5\nc.png,,0,6"
     assert answers(text) == ({"a.png": (P, P, A), "b.png": (A, A, A), "c.png": (None, None, None)}, [])
-    assert [row.patient for row in read_table(text.encode(), FINDINGS, multiclass=False).rows] == [
+    assert [row.patient for row in read_table(text.encode(), FINDINGS, multilabel).rows] == [
         "5",
         "5",
         "6",
@@ -61,14 +62,14 @@ def test_a_misspelt_finding_never_turns_into_an_absent_one():
 
 
 def test_patient_ids_that_a_spreadsheet_has_mangled_join_nobody():
-    table = read_table(b"file,patient\na,5.0\nb,#REF!\nc,1.23457E+11\nd,unknown", FINDINGS, multiclass=False)
+    table = read_table(b"file,patient\na,5.0\nb,#REF!\nc,1.23457E+11\nd,unknown", FINDINGS, multilabel)
     assert [row.patient for row in table.rows] == ["5", "", "", ""]
     assert [problem.row for problem in table.problems] == [4]
 
 
 def test_multiclass_rows():
     rows, problems = answers(
-        "file,label\na,Normal\nb,ill\nc,ill|normal\nd,No Finding", ["normal", "ill"], multiclass=True
+        "file,label\na,Normal\nb,ill\nc,ill|normal\nd,No Finding", ["normal", "ill"], rules=multiclass
     )
     assert (rows["a"], rows["b"]) == ((P, A), (A, P))
     assert [row for row, _ in problems] == [4, 5]
@@ -101,7 +102,7 @@ def test_a_workbook_with_a_cover_sheet_and_numbers():
         [["Notes"]], [["Reads"], [], ["File", "Patient", "Effusion"], [1234, 5.0, 1], ["b", 7, -1.0]]
     )
     assert answers(data) == ({"1234": (P, None, None), "b": (U, None, None)}, [])
-    assert read_table(data, FINDINGS, multiclass=False).rows[0].patient == "5"
+    assert read_table(data, FINDINGS, multilabel).rows[0].patient == "5"
 
 
 @given(

@@ -9,7 +9,7 @@ import torch
 from huggingface_hub.constants import HF_HOME
 
 from radloop.errors import Invalid
-from radloop.rules.labels.inference import infer_findings
+from radloop.inputs.table_findings import infer_findings
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.simulation import generation
 from radloop_worker.simulation.dataset import Dataset
@@ -109,7 +109,9 @@ def test_a_simulated_generator_sees_only_what_has_been_read(monkeypatch):
     labels = (np.arange(60) % 2).astype(np.int8)[:, None]
     previews = [picture_file(np.full((8, 8), n, np.uint8)) for n in range(60)]
     masks = [previews[0] if n in (0, 59) else None for n in range(60)]
-    dataset = Dataset(["Mass"], False, previews, labels, np.arange(60), np.zeros(60, np.float32), masks)
+    dataset = Dataset(
+        ["Mass"], "multilabel", previews, labels, np.arange(60), np.zeros(60, np.float32), masks
+    )
 
     def training(films, *_):
         seen.append((films.images[:, 0, 0].tolist(), films.outlined[:, 0, 0].tolist()))

@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from benchmarks import cagan_transfer, projected_gan
 from benchmarks.gpu import classifiers
 from benchmarks.samples import file_of, rows
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS
+from radloop_worker.learning.backbone import DINOV2, PAPER_NETWORKS
 from radloop_worker.learning.generators.projected.discriminators import NETWORK as EFFICIENTNET
 from radloop_worker.learning.generators.quality import INCEPTION
 from radloop_worker.learning.networks import files_of
@@ -40,7 +40,7 @@ def contents():
     bacterial = projected_gan.bacterial_rows
     return {
         "classifiers": (
-            [DEFAULT_NETWORK, PAPER_NETWORKS["densenet121"]],
+            [DINOV2, PAPER_NETWORKS["densenet121"]],
             files("pneumonia", classifiers.table("training") + classifiers.table("test")),
         ),
         "cagan-pneumonia": (

@@ -10,15 +10,16 @@ from benchmarks.cagan_transfer import squares
 from benchmarks.gpu.comparison import clock, compare, plain
 from benchmarks.samples import film, rows, show
 from radloop_worker.learning import finetune
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS, Backbone
+from radloop_worker.learning.backbone import DINOV2, PAPER_NETWORKS, Backbone
 from radloop_worker.learning.fit import Examples, fit_head
 from radloop_worker.learning.projection import SAMPLE, Projection
+from radloop_worker.learning.task_types import MULTICLASS, MULTILABEL
 from radloop_worker.learning.volumes import presets
 from radloop_worker.learning.volumes.networks import Layout
 from radloop_worker.learning.volumes.training import EnsembleTraining
 
 CLASSES = ("normal", "bacteria", "vir")
-NETWORKS = {"DINOv2": DEFAULT_NETWORK, "DenseNet-121": PAPER_NETWORKS["densenet121"]}
+NETWORKS = {"DINOv2": DINOV2, "DenseNet-121": PAPER_NETWORKS["densenet121"]}
 _IMAGES_SEEN, _VOLUMES, _VOLUMES_SEEN = 3200, 64, 640
 
 
@@ -37,7 +38,7 @@ def embedding(preset, device):
     """A model that was fitted to float32 vectors is also given the fast format's, as workers of two kinds would."""
     side = finetune.PRESETS[preset].pixels
     (images, labels, patients), (unseen, truth, _) = films("training", side), films("test", side)
-    backbone = Backbone(DEFAULT_NETWORK, side).to(device)
+    backbone = Backbone(DINOV2, side).to(device)
 
     def cells(some):
         size = backbone.batch_size
@@ -51,7 +52,7 @@ def embedding(preset, device):
     with plain():
         known, exact = cells(images), timed()
     projection = Projection.fit(known[:SAMPLE])
-    examples = Examples(projection.project(known), labels, patients, np.ones(len(labels), bool), True)
+    examples = Examples(projection.project(known), labels, patients, np.ones(len(labels), bool), MULTICLASS)
     head, answers = fit_head(examples, None, 0).head, []
     for name, (found, pace) in (("plain", exact), ("radloop", timed())):
         answers.append(head.predict(projection.project(found)).probabilities)
@@ -74,7 +75,7 @@ def fine_tuning(preset, device, steps):
 
     def start(network):
         backbone = Backbone(network, size.pixels).to(device)
-        return finetune.FineTuning(backbone, *known, multiclass=True, preset=size, seed=0)
+        return finetune.FineTuning(backbone, *known, task=MULTICLASS, preset=size, seed=0)
 
     def quality(training):
         list(training.run())
@@ -97,7 +98,7 @@ def ensemble(preset, device, steps):
     def start():
         known = cubes[:_VOLUMES], labels, np.arange(_VOLUMES)
         layout = Layout.of(size, side, 1)
-        return EnsembleTraining(*known, layout, size, device, 0, multiclass=False, may_mirror=False)
+        return EnsembleTraining(*known, layout, size, device, 0, task=MULTILABEL, may_mirror=False)
 
     def quality(training):
         list(training.run())

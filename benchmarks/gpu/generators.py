@@ -21,6 +21,7 @@ from radloop_worker.learning.generators.cagan.round import samples
 from radloop_worker.learning.generators.projected import presets as projected_presets
 from radloop_worker.learning.generators.projected.training import ProjectedTraining
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
+from radloop_worker.learning.task_types import MULTILABEL
 
 
 def train(training, minutes, checkpoint):
@@ -53,7 +54,7 @@ def cagan(name, device, options):
         halved = {key: each.half() if each.dim() > 1 else each for key, each in weights.items()}
         save_file(halved, options.output / f"cagan-{name}.safetensors")
         images, labels, rng = training.films.images, training.films.labels, np.random.default_rng(0)
-        made = samples(training.model, images.__getitem__, labels, COLUMNS, rng, multiclass=False)
+        made = samples(training.model, images.__getitem__, labels, COLUMNS, rng, task=MULTILABEL)
         sheet = [("real", [images[each.source] for each in made]), ("changed", [each.image for each in made])]
         cv2.imwrite(str(options.output / f"cagan-{name}.png"), sample_sheet(sheet))
 
@@ -63,7 +64,7 @@ def projected(device, options):
     real = projected_gan.bacterial("training", preset.pixels, projected_gan.REAL)
     reference = list(projected_gan.bacterial("development", preset.pixels, projected_gan.MEASURED))
     # DINOv2 does not fit in the bundle. It chooses nothing, and its distance is not reported here.
-    with patch.object(quality, "DEFAULT_NETWORK", quality.INCEPTION):
+    with patch.object(quality, "DINOV2", quality.INCEPTION):
         yardstick = quality.Yardstick(reference, preset.pixels, device)
     start = partial(ProjectedTraining, real, yardstick, preset, device, seed=0)
     if options.steps:

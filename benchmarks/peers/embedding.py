@@ -22,7 +22,7 @@ from radloop.tables.jobs import Job
 from radloop.tables.projects import Project
 from radloop_worker.jobs.embed import Embedder
 from radloop_worker.jobs.encoder_choice import wanted_encoder
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS
+from radloop_worker.learning.backbone import DINOV2, PAPER_NETWORKS
 from radloop_worker.learning.device import choose_device, fast_dtype
 from radloop_worker.learning.networks import load_network
 from tests.support.files import picture_file
@@ -91,7 +91,7 @@ if __name__ == "__main__":
             paths = [folder / f"{n} {kind}" for n in range(IMAGES)]
             for path, data in zip(paths, files, strict=True):
                 path.write_bytes(data)
-            for name in (PAPER_NETWORKS["densenet121"], DEFAULT_NETWORK):
+            for name in (PAPER_NETWORKS["densenet121"], DINOV2):
                 times = in_turns(plain=plain(name, paths, device), ours=ours(site, name, paths))
                 rates = ", ".join(f"{who} {IMAGES / took:.1f}/s" for who, took in times.items())
                 print(f"{kind}, {name}: {rates}, {times['plain'] / times['ours']:.1f}x", flush=True)

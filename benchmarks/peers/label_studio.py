@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from statistics import median
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 
 from benchmarks.peers import keep_to_loopback, programs_of
 from benchmarks.sites import seeded_project, start_site
@@ -41,7 +41,7 @@ def label_studio(stack, programs, database_url):
         "env": os.environ | variables | {"DJANGO_SETTINGS_MODULE": "label_studio.core.settings.label_studio"},
         "stderr": subprocess.DEVNULL,
     }
-    http = httpx.Client(
+    http = httpx2.Client(
         base_url=f"http://127.0.0.1:{port}",
         headers={"Authorization": f"Token {TOKEN}"},
         timeout=900,
@@ -49,7 +49,7 @@ def label_studio(stack, programs, database_url):
     )
 
     def wait():
-        eventually(lambda: http.get("/health/").is_success, 150, [httpx.TransportError])
+        eventually(lambda: http.get("/health/").is_success, 150, [httpx2.TransportError])
 
     command = [
         programs / "label-studio",

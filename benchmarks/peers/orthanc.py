@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import httpx
+import httpx2
 
 from benchmarks.peers import keep_to_loopback
 from benchmarks.sites import radiographs, start_site
@@ -29,7 +29,7 @@ def main(stack):
     (folder / "orthanc.json").write_text(json.dumps(configuration))
     stack.enter_context(running([need("Orthanc"), folder / "orthanc.json"], stderr=subprocess.DEVNULL))
     wait_for_http("http://127.0.0.1:8042/system")
-    http = httpx.Client(base_url="http://127.0.0.1:8042", trust_env=False, timeout=120)
+    http = httpx2.Client(base_url="http://127.0.0.1:8042", trust_env=False, timeout=120)
     pool = stack.enter_context(ThreadPoolExecutor(2))
     time.sleep(12)  # our workers are still importing torch
 

@@ -18,10 +18,11 @@ def radloop():
     from radloop_worker.learning.strategies import STRATEGIES, choose
     from radloop_worker.learning.strategies.batch import Pool
     from radloop_worker.learning.strategies.shortlist import shortlist
+    from radloop_worker.learning.task_types import MULTILABEL
 
     def pick(known, labels, pool):
         head = fit_head(
-            Examples(known, labels, np.arange(LABELLED) // 2, np.ones(LABELLED, bool), False), None, 0
+            Examples(known, labels, np.arange(LABELLED) // 2, np.ones(LABELLED, bool), MULTILABEL), None, 0
         ).head
         scores, hints = head.predict(pool), np.zeros(POOL, np.float32)
         rows, uniform = shortlist(np.arange(POOL), hints, scores, PICKS)

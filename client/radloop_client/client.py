@@ -2,13 +2,14 @@
 
 import ssl
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
 from uuid import UUID
 
-import httpx
+import httpx2
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -34,6 +35,7 @@ from radloop_client.local import find_server
 
 T = TypeVar("T")
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and takes no time to load
+_PAGE_SIZE = 1000
 File = Path | tuple[str, bytes]  # a path, or a name and its content
 
 
@@ -46,6 +48,7 @@ class ApiError(RadloopError):
 class Client:
     """Without arguments it uses RADLOOP_URL and RADLOOP_TOKEN, else the local `radloop up`.
 
+    Calls that list things fetch every page, unless they are given a `limit`.
     Requests that are safe to repeat are tried again for `patience` seconds while the server is away.
     """
 
@@ -56,13 +59,13 @@ class Client:
         if not token or not token.isascii() or not url.startswith(("http://", "https://")):
             raise Invalid("The client needs a URL that starts with http:// or https://, and a token.")
         self.url, self._patience = url.rstrip("/"), patience
-        self.http = httpx.Client(
+        self.http = httpx2.Client(
             base_url=f"{self.url}/api/v1",
             headers={"Authorization": f"Bearer {token.strip()}"},
             verify=ssl.create_default_context()
             if url.startswith("https://")
             else _NO_TLS,  # the system's authorities
-            timeout=httpx.Timeout(1800, connect=5),
+            timeout=httpx2.Timeout(1800, connect=5),
             # A proxy from the environment must not be handed images that are meant for this machine.
             trust_env=urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"),
         )
@@ -108,8 +111,14 @@ class Client:
     def revoke_token(self, name: str, token_id: int) -> None:
         self.request("DELETE", f"{_user(name)}/tokens/{token_id}", repeatable=False)
 
-    def audit_events(self, **filters: str | int) -> list[AuditEventOut]:
-        return self._call(list[AuditEventOut], "GET", "/audit", params=filters)
+    def audit_events(self, limit: int | None = None, **filters: str | int) -> list[AuditEventOut]:
+        """Newest first. `filters` are `action` and `before`."""
+
+        def page(size: int, earlier: list[AuditEventOut]) -> list[AuditEventOut]:
+            params = filters | {"limit": size} | ({"before": earlier[-1].id} if earlier else {})
+            return self._call(list[AuditEventOut], "GET", "/audit", params=params)
+
+        return _all_pages(page, limit)
 
     def check_audit_log(self) -> AuditCheck:
         return self._call(AuditCheck, "GET", "/audit/check")
@@ -201,8 +210,20 @@ class Client:
             yield from page.results
             offset = page.next_offset
 
-    def images(self, project_id: int, **query: str | int | bool) -> ImagePage:
-        return self._call(ImagePage, "GET", f"/projects/{project_id}/images", params=query)
+    def images(
+        self, project_id: int, *, limit: int | None = None, offset: int = 0, **query: str | int | bool
+    ) -> ImagePage:
+        """All that match, or the first `limit` from `offset` on. `total` counts them all."""
+        totals = []
+
+        def page(size: int, earlier: list[ImageOut]) -> list[ImageOut]:
+            params = query | {"limit": size, "offset": offset + len(earlier)}
+            reply = self._call(ImagePage, "GET", f"/projects/{project_id}/images", params=params)
+            totals.append(reply.total)
+            return reply.images
+
+        images = _all_pages(page, limit)
+        return ImagePage(total=totals[-1], images=list({image.id: image for image in images}.values()))
 
     def review(
         self,
@@ -271,10 +292,12 @@ class Client:
         self.request("PUT", f"/tasks/{task_id}/flag", json={"comment": comment})
 
     def flags(self, project_id: int) -> list[FlagOut]:
-        return self._call(list[FlagOut], "GET", f"/projects/{project_id}/flags")
+        return _all_pages(partial(self._page, list[FlagOut], f"/projects/{project_id}/flags"))
 
     def disputes(self, project_id: int) -> Disputes:
-        return self._call(Disputes, "GET", f"/projects/{project_id}/disputes")
+        page = partial(self._page, Disputes, f"/projects/{project_id}/disputes")
+        image_ids: list[UUID] = _all_pages(lambda size, earlier: page(size, earlier).image_ids)
+        return Disputes(total=len(image_ids), image_ids=image_ids)
 
     def open_case(self, image_id: UUID) -> Case:
         return self._call(Case, "POST", f"/images/{image_id}/case")
@@ -296,8 +319,9 @@ class Client:
     def cycle(self, cycle_id: int) -> CycleOut:
         return self._call(CycleOut, "GET", f"/cycles/{cycle_id}")
 
-    def cycles(self, project_id: int, limit: int = 100) -> list[CycleOut]:
-        return self._call(list[CycleOut], "GET", f"/projects/{project_id}/cycles", params={"limit": limit})
+    def cycles(self, project_id: int, limit: int | None = None) -> list[CycleOut]:
+        """Newest first."""
+        return _all_pages(partial(self._page, list[CycleOut], f"/projects/{project_id}/cycles"), limit)
 
     def cancel_cycle(self, cycle_id: int) -> CycleOut:
         return self._call(CycleOut, "POST", f"/cycles/{cycle_id}/cancel")
@@ -369,13 +393,13 @@ class Client:
 
     # Any route
 
-    def request(self, method: str, path: str, *, repeatable: bool = True, **options: Any) -> httpx.Response:
+    def request(self, method: str, path: str, *, repeatable: bool = True, **options: Any) -> httpx2.Response:
         """`path` is below /api/v1. Raises `ApiError` for an error reply."""
         deadline = time.monotonic() + (self._patience if repeatable else 0)
         while True:
             try:
                 response = self.http.request(method, path, **options)
-            except httpx.TransportError as error:
+            except httpx2.TransportError as error:
                 if time.monotonic() >= deadline:
                     raise self._unreachable(error) from error
             else:
@@ -387,17 +411,31 @@ class Client:
         try:
             with self.http.stream("GET", path, params=params) as response:
                 into.writelines(_checked(response).iter_bytes())
-        except httpx.TransportError as error:
+        except httpx2.TransportError as error:
             raise self._unreachable(error) from error
 
     def _call(self, kind: type[T], method: str, path: str, **options: Any) -> T:
         return TypeAdapter(kind).validate_json(self.request(method, path, **options).content)
 
+    def _page(self, kind: type[T], path: str, size: int, earlier: Sized) -> T:
+        return self._call(kind, "GET", path, params={"limit": size, "offset": len(earlier)})
+
     def _unreachable(self, error: Exception) -> Unavailable:
         return Unavailable(f"The connection to {self.url} failed: {error}")
 
 
-def _checked(response: httpx.Response) -> httpx.Response:
+def _all_pages(page: Callable[[int, list[T]], list[T]], limit: int | None = None) -> list[T]:
+    """`page` takes a page's size, and the items so far."""
+    items: list[T] = []
+    while True:
+        size = _PAGE_SIZE if limit is None else min(_PAGE_SIZE, limit - len(items))
+        found = page(size, items)
+        items += found
+        if len(found) < size or len(items) == limit:
+            return items
+
+
+def _checked(response: httpx2.Response) -> httpx2.Response:
     if response.is_success:
         return response
     response.read()

@@ -7,8 +7,8 @@ from pathlib import Path
 from uuid import UUID
 
 from radloop.errors import Invalid
-from radloop.platform.files import write_durably
-from radloop.platform.spreadsheets import csv_text, unescape
+from radloop.files import write_durably
+from radloop.inputs.spreadsheets import csv_text, unescape
 from radloop.schemas.images import FileResult, Verdict
 from radloop_client.sources import SourceFile
 

@@ -6,12 +6,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from uuid import UUID
 
 from radloop.errors import Invalid
-from radloop.imaging import formats
-from radloop.rules.images.names import Miss, match_names, name_forms
-from radloop.rules.labels.folders import folder_labeller
-from radloop.rules.labels.table import read_table
+from radloop.inputs import formats
+from radloop.inputs.label_folders import folder_labeller
+from radloop.inputs.label_table import read_table
+from radloop.inputs.names import Miss, match_names, name_forms
 from radloop.schemas.images import FileResult, ImageStatus, Verdict
-from radloop.schemas.projects import ProjectOut, TaskType
+from radloop.schemas.projects import ProjectOut
+from radloop.task_types import TASK_RULES
 from radloop_client.client import ApiError, Client
 from radloop_client.file_map import FileMap
 from radloop_client.sources import SourceFile, batches
@@ -62,8 +63,7 @@ def complete_series(
 
 def patients_from_table(table: bytes, project: ProjectOut, files: Sequence[SourceFile]) -> dict[str, str]:
     """By file name. They go up with the images, so that no image is used before its patient is known."""
-    multiclass = project.task is TaskType.MULTICLASS
-    rows = [row for row in read_table(table, project.findings, multiclass=multiclass).rows if row.patient]
+    rows = [row for row in read_table(table, project.findings, TASK_RULES[project.task]).rows if row.patient]
     known = defaultdict(set)
     for file in files:
         for form in name_forms(file.name):
@@ -79,7 +79,7 @@ def patients_from_table(table: bytes, project: ProjectOut, files: Sequence[Sourc
 
 def check_folder_labels(project: ProjectOut, files: Sequence[SourceFile]) -> None:
     """A zip passes, since its folders are seen only by the server."""
-    label_of = folder_labeller(project.findings, multiclass=project.task is TaskType.MULTICLASS)
+    label_of = folder_labeller(project.findings, TASK_RULES[project.task])
     if not any(label_of(file.name) or file.path.suffix.lower() == ".zip" for file in files):
         raise Invalid(f"No folder is named after a finding of this project: {', '.join(project.findings)}.")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from platformdirs import user_data_path, user_state_path
 
 from radloop.errors import Unavailable
-from radloop.platform.files import write_durably
+from radloop.files import write_durably
 
 TOKEN_FILE = "admin.token"
 _URL_FILE = "url"

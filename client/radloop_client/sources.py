@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from radloop.errors import Invalid
-from radloop.imaging import formats
-from radloop.rules.images.names import image_name
+from radloop.inputs import formats
+from radloop.inputs.names import image_name
 
 _FILES_PER_BATCH = 64
 _BYTES_PER_BATCH = 64 * 2**20

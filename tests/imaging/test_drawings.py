@@ -10,7 +10,7 @@ from radloop.imaging.radiograph.drawings import drawing_mask, without_drawings
 from radloop.imaging.radiograph.picture import Picture
 from radloop.platform.keys import Keys
 from radloop.schemas.imaging import Drawings
-from radloop_client.demo.phantoms import make_phantom
+from radloop_launcher.demo.phantoms import make_phantom
 from tests.support.files import drawn_on, picture_file
 
 VETERINARY = [

@@ -11,7 +11,7 @@ import imagecodecs
 import pytest
 from pydicom import uid
 
-from radloop.imaging.errors import Unreadable
+from radloop.inputs.errors import Unreadable
 from radloop.rules.images import uploads
 from tests.imaging.test_pixels import EIGHT, TWELVE, compressed, shown
 from tests.support.files import dicom_file, item, noise_png, picture_file, zip_file
@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 from radloop.rules.images.uploads import Upload, unpack
 from radloop.imaging.radiograph.decode import decode
-from radloop.imaging.errors import Unreadable
+from radloop.inputs.errors import Unreadable
 from radloop.platform.keys import Keys
 
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**29,) * 2)

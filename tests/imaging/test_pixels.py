@@ -14,8 +14,8 @@ from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from radloop.imaging.errors import NotAnImage, Unreadable
 from radloop.imaging.radiograph.decode import decode, open_stored, to_picture
+from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.platform.keys import Keys
 from tests.support.files import asymmetric, dicom_file, item, picture_file, pixels_of, radiograph
 from tests.support.programs import need, sample_data

@@ -16,9 +16,9 @@ from radloop.imaging.ct.lungs import find_chest, stretched
 from radloop.imaging.ct.nifti import read_nifti, write_nifti
 from radloop.imaging.ct.preparation import Prepared, prepare
 from radloop.imaging.ct.volume import Volume
-from radloop.imaging.errors import NotAnImage, Unreadable
+from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.platform.keys import Keys
-from radloop_client.demo.ct_phantoms import make_ct_phantom
+from radloop_launcher.demo.ct_phantoms import make_ct_phantom
 from tests.support.ct import GAP, ORIGIN, classic, enhanced, hounsfield, new_series, nifti, nifti_image
 from tests.support.files import dicom_file, noise_png
 

@@ -3,12 +3,13 @@
 import numpy as np
 
 from radloop_worker.learning.fit import Examples
+from radloop_worker.learning.task_types import MULTILABEL
 
 
-def examples(size=400, findings=3, prevalence=0.3, signal=1.0, multiclass=False, films=1, seed=0):
+def examples(size=400, findings=3, prevalence=0.3, signal=1.0, task=MULTILABEL, films=1, seed=0):
     """Each finding shifts its own direction. `films` images share each patient, and nearly coincide."""
     rng = np.random.default_rng(seed)
-    if multiclass:
+    if task.exclusive:
         labels = np.eye(findings, dtype=np.int8)[rng.integers(findings, size=size)]
     else:
         labels = (rng.random((size, findings)) < prevalence).astype(np.int8)
@@ -20,5 +21,5 @@ def examples(size=400, findings=3, prevalence=0.3, signal=1.0, multiclass=False,
         labels.repeat(films, 0),
         patients,
         np.ones(size * films, bool),
-        multiclass,
+        task,
     )

@@ -10,7 +10,7 @@ from scipy import ndimage, special, stats
 from sklearn.metrics import log_loss
 
 from benchmarks.gpu.comparison import textbook_gradient_penalty
-from radloop_client.demo.phantoms import make_phantom
+from radloop_launcher.demo.phantoms import make_phantom
 from radloop_worker.learning.arrays import NOT_READ, UNCERTAIN
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.generators.cagan import losses
@@ -24,6 +24,7 @@ from radloop_worker.learning.generators.cagan.training import CaganTraining, Fil
 from radloop_worker.learning.generators.deformation import control_points, deform
 from radloop_worker.learning.generators.goals import Goal, learnable_goals, signs
 from radloop_worker.learning.generators.pixels import resized, to_tensor
+from radloop_worker.learning.task_types import MULTICLASS, MULTILABEL
 
 CPU = torch.device("cpu")
 rng = np.random.default_rng(0)
@@ -40,7 +41,7 @@ def films():
     labels = np.array(
         [[name in each.findings for name in ("Effusion", "Mass")] for each in phantoms], np.int8
     )
-    return Films(images, labels, False, images, masks)
+    return Films(images, labels, MULTILABEL, images, masks)
 
 
 def trained(films, preset=PRESETS["smoke"], **options):
@@ -65,10 +66,10 @@ def test_the_class_loss_is_cross_entropy_over_what_was_answered():
     logits, classes = 3 * random(6, 3), np.arange(6) % 3
     one_hot = torch.tensor(signs(np.eye(3, dtype=np.int8)[classes]))
     expected = log_loss(classes, special.softmax(logits.double().numpy(), 1))
-    assert losses.class_loss(logits, one_hot, multiclass=True) == pytest.approx(expected, rel=1e-5)
+    assert losses.class_loss(logits, one_hot, task=MULTICLASS) == pytest.approx(expected, rel=1e-5)
     labels = np.array([[n % 2, UNCERTAIN, NOT_READ] for n in range(6)], np.int8)
     expected = log_loss(labels[:, 0], special.expit(logits[:, 0].double().numpy()))
-    assert losses.class_loss(logits, torch.tensor(signs(labels)), multiclass=False) == pytest.approx(
+    assert losses.class_loss(logits, torch.tensor(signs(labels)), task=MULTILABEL) == pytest.approx(
         expected, rel=1e-5
     )
 
@@ -144,7 +145,7 @@ def test_rough_masks_find_the_lungs(films):
 
 def test_a_round_favours_rare_findings_and_informative_sources():
     labels = np.array([[n % 2, n < 4, n < 2] for n in range(100)], np.int8)
-    goals = learnable_goals(labels, multiclass=False)
+    goals = learnable_goals(labels, task=MULTILABEL)
     assert goals == [Goal(finding, present) for finding in (0, 1) for present in (True, False)]
     assert goals[shares(labels, goals).argmax()] == Goal(1, True)
     assert set(sources_for(Goal(1, True), labels, np.arange(100.0), transfer=True)) == {

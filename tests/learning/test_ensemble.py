@@ -6,6 +6,7 @@ import torch
 from sklearn.metrics import accuracy_score, cohen_kappa_score
 
 from radloop_worker.learning.agreement import class_agreement
+from radloop_worker.learning.task_types import MULTICLASS, MULTILABEL
 from radloop_worker.learning.volumes.framing import cube, slabs
 from radloop_worker.learning.volumes.networks import Layout
 from radloop_worker.learning.volumes.presets import PRESETS
@@ -15,13 +16,13 @@ from radloop_worker.learning.volumes.vote import Vote
 CLASSES = np.eye(3, dtype=np.int8)
 
 
-def training_of(preset, multiclass=True, count=24):
+def training_of(preset, task=MULTICLASS, count=24):
     """Each class is a block of its own size."""
     cubes = np.random.default_rng(0).integers(20, size=(count, 16, 16, 16), dtype=np.uint8)
     for at, each in enumerate(cubes):
         each[(slice(7 - 2 * (at % 3), 9 + 2 * (at % 3)),) * 3] = 200
     labels, layout = CLASSES[np.arange(count) % 3], Layout.of(preset, 16, 3)
-    options = {"multiclass": multiclass, "may_mirror": False}
+    options = {"task": task, "may_mirror": False}
     return EnsembleTraining(
         cubes, labels, np.arange(count), layout, preset, torch.device("cpu"), 0, **options
     )
@@ -32,11 +33,11 @@ def full_precision(monkeypatch):
     monkeypatch.setattr("radloop_worker.learning.device.fast_dtype", lambda _: torch.float32)
 
 
-@pytest.mark.parametrize("multiclass", [True, False])
+@pytest.mark.parametrize("task", [MULTICLASS, MULTILABEL])
 @pytest.mark.parametrize(("preset", "equal"), [("cpu", True), ("paper", False)])
-def test_accumulated_gradients_equal_a_large_batchs_but_for_batchnorm(preset, equal, multiclass):
+def test_accumulated_gradients_equal_a_large_batchs_but_for_batchnorm(preset, equal, task):
     training, rows = (
-        training_of(replace(PRESETS[preset], dropout=0, width=4, at_once=5), multiclass),
+        training_of(replace(PRESETS[preset], dropout=0, width=4, at_once=5), task),
         np.arange(12),
     )
     network, cubes = training.model.networks[0], torch.tensor(training.cubes[rows])[:, None].float()
@@ -46,8 +47,10 @@ def test_accumulated_gradients_equal_a_large_batchs_but_for_batchnorm(preset, eq
         network.train()(training.model.centred(cubes)),
         torch.tensor(training.labels[rows]).float(),
     )
-    loss = torch.nn.CrossEntropyLoss() if multiclass else torch.nn.BCEWithLogitsLoss()
-    whole = torch.autograd.grad(loss(logits, labels) * (1 if multiclass else 3), list(network.parameters()))
+    loss = torch.nn.CrossEntropyLoss() if task.exclusive else torch.nn.BCEWithLogitsLoss()
+    whole = torch.autograd.grad(
+        loss(logits, labels) * (1 if task.exclusive else 3), list(network.parameters())
+    )
     assert torch.allclose(ours, torch.cat([each.flatten() for each in whole]), atol=1e-4) == equal
 
 
@@ -75,14 +78,14 @@ def test_each_preset_builds_two_networks_of_five_blocks_that_train(name):
 
 
 def test_oversampling_evens_classes_and_patients():
-    chances = oversampling(CLASSES[[0, 0, 0, 0, 1]], np.array([1, 1, 1, 2, 3]), multiclass=True)
+    chances = oversampling(CLASSES[[0, 0, 0, 0, 1]], np.array([1, 1, 1, 2, 3]), task=MULTICLASS)
     assert chances == pytest.approx([1 / 12, 1 / 12, 1 / 12, 1 / 4, 1 / 2])
 
 
-@pytest.mark.parametrize("multiclass", [True, False])
-def test_scaling_restores_the_prior_and_is_then_frozen(multiclass):
+@pytest.mark.parametrize("task", [MULTICLASS, MULTILABEL])
+def test_scaling_restores_the_prior_and_is_then_frozen(task):
     logits = np.random.default_rng(0).normal(size=(1000, 6)).astype(np.float16)
-    vote = Vote.fit(logits, CLASSES[np.repeat([0, 1, 2], [700, 250, 50])], multiclass=multiclass)
+    vote = Vote.fit(logits, CLASSES[np.repeat([0, 1, 2], [700, 250, 50])], task=task)
     together = vote.predict(logits)
     assert together.probabilities.mean(0) == pytest.approx([0.7, 0.25, 0.05], abs=2e-3)
     assert vote.predict(logits[:1]).probabilities[0] == pytest.approx(together.probabilities[0], abs=1e-6)

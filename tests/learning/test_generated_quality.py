@@ -9,7 +9,7 @@ import pytest
 from scipy import linalg
 from sklearn.metrics.pairwise import polynomial_kernel
 
-from radloop_client.demo.phantoms import make_phantom
+from radloop_launcher.demo.phantoms import make_phantom
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.fit import Examples, fit_head
 from radloop_worker.learning.generators.goals import Goal
@@ -17,6 +17,7 @@ from radloop_worker.learning.generators.quality import frechet_distance, kernel_
 from radloop_worker.learning.generators.screening import Fault, Screen
 from radloop_worker.learning.generators.selection import Candidate, Selector
 from radloop_worker.learning.synthetic_trial import look_alikes, run_trial
+from radloop_worker.learning.task_types import MULTILABEL
 
 rng = np.random.default_rng(0)
 
@@ -104,7 +105,7 @@ def examples(count, first=0, *, wrong=False, signal=0.9):
     vectors = rng.normal(size=(count, 40))
     vectors[:, :2] += signal * (2 * labels - 1)
     return Examples(
-        vectors.astype(np.float16), labels ^ wrong, first + np.arange(count), np.ones(count, bool), False
+        vectors.astype(np.float16), labels ^ wrong, first + np.arange(count), np.ones(count, bool), MULTILABEL
     )
 
 

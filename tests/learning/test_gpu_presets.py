@@ -12,12 +12,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from radloop_worker.learning import finetune
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS, Backbone
+from radloop_worker.learning.backbone import DINOV2, PAPER_NETWORKS, Backbone
 from radloop_worker.learning.generators.cagan import presets as cagan_presets
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
 from radloop_worker.learning.generators.projected import presets as projected_presets
 from radloop_worker.learning.generators.projected.training import ProjectedTraining
 from radloop_worker.learning.generators.quality import Yardstick
+from radloop_worker.learning.task_types import MULTILABEL
 from radloop_worker.learning.training import Stage, Training
 from radloop_worker.learning.volumes import presets as volume_presets
 from radloop_worker.learning.volumes.networks import Layout
@@ -89,14 +90,12 @@ def answers(count):
     return (np.arange(count) % 2).astype(np.int8)[:, None]
 
 
-@pytest.mark.parametrize(
-    ("preset", "network"), [("gpu", DEFAULT_NETWORK), ("paper", PAPER_NETWORKS["resnet18"])]
-)
+@pytest.mark.parametrize(("preset", "network"), [("gpu", DINOV2), ("paper", PAPER_NETWORKS["resnet18"])])
 def test_fine_tuning(gpu, preset, network):
     size = replace(finetune.PRESETS[preset], patience=1)
     backbone, images = Backbone(network, size.pixels).to(META), noise(80, size.pixels, size.pixels)
     tuning = finetune.FineTuning(
-        backbone, images, answers(80), np.arange(80), multiclass=False, preset=size, seed=0
+        backbone, images, answers(80), np.arange(80), task=MULTILABEL, preset=size, seed=0
     )
     tuning.stages = tuning.stages[:2]
     run_every_stage(tuning)
@@ -107,7 +106,7 @@ def test_class_aware_gan(gpu, preset):
     size = cagan_presets.PRESETS[preset]
     images = noise(12, size.pixels, size.pixels)
     run_every_stage(
-        training := CaganTraining(Films(images, answers(12), False, images, images), size, META, 0)
+        training := CaganTraining(Films(images, answers(12), MULTILABEL, images, images), size, META, 0)
     )
     [made] = training.model.generate(noise(512, 420), answers(1)[0], 1 - answers(1), [0])
     assert made.shape == (512, 420)
@@ -125,7 +124,7 @@ def test_ensemble(gpu, preset):
     size = volume_presets.PRESETS[preset]
     side = size.sides[0]
     data = noise(2, side, side, side), answers(2), np.arange(2), Layout.of(size, side, 1)
-    run_every_stage(training := EnsembleTraining(*data, size, META, 0, multiclass=False, may_mirror=False))
+    run_every_stage(training := EnsembleTraining(*data, size, META, 0, task=MULTILABEL, may_mirror=False))
     assert training.model.logits(data[0][0]).shape == (2,)
 
 

@@ -14,6 +14,7 @@ from radloop_worker.learning.operating_point import operating_figures
 from radloop_worker.learning.paper_model import fit_paper_head
 from radloop_worker.learning.regression import regress
 from radloop_worker.learning.replay import replay
+from radloop_worker.learning.task_types import MULTICLASS, MULTILABEL
 from tests.learning.data import examples
 
 
@@ -21,9 +22,9 @@ def fitted(data):
     return fit_head(data, None, 0)
 
 
-@pytest.mark.parametrize("multiclass", [False, True])
-def test_it_learns_and_is_calibrated(multiclass):
-    data = examples(4000, signal=0.7, multiclass=multiclass)
+@pytest.mark.parametrize("task", [MULTILABEL, MULTICLASS])
+def test_it_learns_and_is_calibrated(task):
+    data = examples(4000, signal=0.7, task=task)
     test = data[np.arange(600, 4000)]
     p = fitted(data[np.arange(600)]).head.predict(test.vectors).probabilities
     assert roc_auc_score(test.labels, p) > 0.83
@@ -105,10 +106,10 @@ def test_epistemic_is_the_variance_over_twenty_dropout_passes():
 
 @pytest.mark.parametrize("size", [1, 2, 10])
 @pytest.mark.parametrize("code", [0, 1, UNCERTAIN, NOT_READ])
-@pytest.mark.parametrize("multiclass", [False, True])
-def test_the_fewest_and_dullest_labels_still_give_probabilities(size, code, multiclass):
+@pytest.mark.parametrize("task", [MULTILABEL, MULTICLASS])
+def test_the_fewest_and_dullest_labels_still_give_probabilities(size, code, task):
     data = examples(size)
-    data = replace(data, labels=np.full_like(data.labels, code), multiclass=multiclass)
+    data = replace(data, labels=np.full_like(data.labels, code), task=task)
     scores = fitted(data).head.predict(examples(5, seed=1).vectors)
     assert np.isfinite([scores.probabilities, scores.informativeness]).all()
 

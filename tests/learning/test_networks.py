@@ -7,9 +7,10 @@ import torch
 from huggingface_hub import hf_hub_download
 from sklearn.metrics import roc_auc_score
 
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS, Backbone
+from radloop_worker.learning.backbone import DINOV2, PAPER_NETWORKS, Backbone
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.finetune import PRESETS, FineTuning, augment, random_changes
+from radloop_worker.learning.task_types import MULTILABEL
 from tests.support.files import asymmetric, noise
 
 FILM = (255 * asymmetric(64, 64)).astype(np.uint8)
@@ -22,9 +23,9 @@ def test_one_network_from_timm_from_hugging_face_and_from_a_folder(tmp_path):
             return backbone.maps(backbone.batch([FILM]))[-1]
 
     for name in ("config.json", "model.safetensors"):
-        (tmp_path / name).symlink_to(hf_hub_download(f"timm/{DEFAULT_NETWORK}", name))
-    for source in ("facebook/dinov2-small", f"timm/{DEFAULT_NETWORK}", tmp_path):
-        assert torch.allclose(maps(source), maps(DEFAULT_NETWORK), atol=1e-3)
+        (tmp_path / name).symlink_to(hf_hub_download(f"timm/{DINOV2}", name))
+    for source in ("facebook/dinov2-small", f"timm/{DINOV2}", tmp_path):
+        assert torch.allclose(maps(source), maps(DINOV2), atol=1e-3)
     with pytest.raises(LearningError, match=r"config\.json"):
         Backbone(Path(tmp_path / "empty"), 112)
 
@@ -35,11 +36,11 @@ def tuning(name, **changes):
     images[:, 16:48, 16:48] += 120 * labels[:, :, None].astype(np.uint8)
     preset = replace(PRESETS["smoke"], **{"pixels": 64, "epochs": 3} | changes)
     return FineTuning(
-        Backbone(name, 64), images, labels, np.arange(48), multiclass=False, preset=preset, seed=0
+        Backbone(name, 64), images, labels, np.arange(48), task=MULTILABEL, preset=preset, seed=0
     ), images
 
 
-@pytest.mark.parametrize("name", [DEFAULT_NETWORK, *PAPER_NETWORKS.values()])
+@pytest.mark.parametrize("name", [DINOV2, *PAPER_NETWORKS.values()])
 def test_every_network_is_tuned_from_its_first_layer_on(name):
     run, images = tuning(name, most_images_seen=32)
     first = next(p for key, p in run.backbone.named_parameters() if key.endswith("weight")).detach().clone()

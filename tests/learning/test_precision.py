@@ -9,11 +9,12 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from radloop_worker.learning import finetune
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS, Backbone
+from radloop_worker.learning.backbone import DINOV2, PAPER_NETWORKS, Backbone
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.generators.cagan import presets as cagan_presets
 from radloop_worker.learning.generators.cagan.training import CaganTraining
 from radloop_worker.learning.generators.deformation import control_points, deform
+from radloop_worker.learning.task_types import MULTILABEL
 from radloop_worker.learning.volumes import presets as volume_presets
 from radloop_worker.learning.volumes.networks import Layout, Network
 from tests.learning import test_cagan, test_ensemble, test_projected_gan
@@ -59,7 +60,7 @@ def projected_gan(_):
 def tuning(network):
     def start(films):  # noqa: F811
         preset = replace(finetune.PRESETS["smoke"], pixels=56, batch=2)
-        options = {"multiclass": False, "preset": preset, "seed": 0}
+        options = {"task": MULTILABEL, "preset": preset, "seed": 0}
         tuning = finetune.FineTuning(
             Backbone(network, 56), films.images[:, :56, :56], films.labels, np.arange(24), **options
         )
@@ -76,7 +77,7 @@ def tuning(network):
 
 @pytest.mark.parametrize(
     "start",
-    [ensemble, class_aware_gan, projected_gan, *map(tuning, [DEFAULT_NETWORK, *PAPER_NETWORKS.values()])],
+    [ensemble, class_aware_gan, projected_gan, *map(tuning, [DINOV2, *PAPER_NETWORKS.values()])],
 )
 def test_gradients_in_the_fast_format_match_full_precision(start, films, monkeypatch):  # noqa: F811
     found = []

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from radloop_client.demo.phantoms import make_phantom
+from radloop_launcher.demo.phantoms import make_phantom
 from radloop_worker.learning.backbone import Backbone
 from radloop_worker.learning.generators.augmentation import augment
 from radloop_worker.learning.generators.pixels import framed

@@ -15,6 +15,7 @@ from radloop_worker.learning.fit import fit_head
 from radloop_worker.learning.replay import replay
 from radloop_worker.learning.strategies import STRATEGIES, choose
 from radloop_worker.learning.strategies.batch import Pool
+from radloop_worker.learning.task_types import MULTICLASS
 from tests.learning.data import examples
 
 
@@ -46,7 +47,7 @@ def partly_read():
 
 POOLS = {
     "multi-label": lambda: pool_of(examples()),
-    "multi-class": lambda: pool_of(examples(multiclass=True)),
+    "multi-class": lambda: pool_of(examples(task=MULTICLASS)),
     "partly read": lambda: pool_of(partly_read()),
     "no labels": lambda: pool_of(examples(), 0),
     "no positives": lambda: pool_of(examples(prevalence=0)),

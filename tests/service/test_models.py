@@ -133,7 +133,7 @@ def test_unequal_draws_on_record_keep_their_probabilities_and_are_weighted_back(
     results = site.admin.upload_images(project, [(f"{n}.png", film(n % 2 == 1)) for n in range(200)])
     truth = {result.image_id: n % 2 == 1 for n, result in enumerate(results)}
     site.cycle(project)
-    drain(site.admin, project, answering(truth), limit=30)
+    drain(site.admin, project, answering(truth), limit=15)
     site.cycle(project)
     drawn = (Task.project_id == project, Task.reason == "evaluation", Task.state == "done")
     of_each_split = select(Patient.split, Task.probability).select_from(Task).join(Image).join(Patient)

@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 import pytest
 from joserfc.jwk import RSAKey
 from pydantic import ValidationError
@@ -119,7 +119,7 @@ def test_guessing_is_throttled_even_in_parallel_and_for_unknown_names(site):
     name, http = with_password(site)
 
     def attempt(name, password="wrong"):
-        return httpx.post(
+        return httpx2.post(
             f"{site.url}/api/v1/session",
             json={"name": name, "password": password},
             trust_env=False,

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-import httpx
+import httpx2
 import psutil
 import psycopg2
 import pytest
@@ -59,8 +59,8 @@ def eventually(check, seconds=60, errors=()):
 
 
 def wait_for_http(url):
-    with httpx.Client(trust_env=False) as http:
-        eventually(lambda: http.get(url).is_success, errors=[httpx.TransportError])
+    with httpx2.Client(trust_env=False) as http:
+        eventually(lambda: http.get(url).is_success, errors=[httpx2.TransportError])
 
 
 @contextmanager

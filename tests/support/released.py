@@ -4,9 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from radloop.imaging.ct.nifti import write_nifti
-from radloop.workflows.upkeep.backup import back_up
+from radloop.upkeep.backup import back_up
+from radloop.volumes.nifti import write_nifti
 from radloop_client.demo.ct_phantoms import make_ct_phantom
+
 from tests.service.test_cycles import add_films, film, label
 from tests.support.site import ABSENT, Site
 

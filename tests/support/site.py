@@ -9,7 +9,7 @@ from typing import ClassVar
 from urllib.parse import quote
 from uuid import uuid4
 
-import httpx
+import httpx2
 import pytest
 import uvicorn
 from sqlalchemy import select, update
@@ -92,7 +92,7 @@ class Tenant:
         return {row.pop("image_id"): row for row in rows}
 
     def anonymous(self):
-        return httpx.Client(base_url=self.url, trust_env=False)
+        return httpx2.Client(base_url=self.url, trust_env=False)
 
 
 def drain(reader, project, answer=lambda task: ABSENT, limit=None):

@@ -11,7 +11,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from tests.support.files import dicom_file
 from tests.support.processes import BIN, ROOT, Up
@@ -57,11 +57,11 @@ def scenario(stack, folder):
     pushed, pulled = up.project(), up.project()
 
     orthanc = stack.enter_context(
-        httpx.Client(
+        httpx2.Client(
             base_url="http://127.0.0.1:8042", auth=("radloop", "a password"), trust_env=False, timeout=60
         )
     )
-    eventually(lambda: orthanc.get("/system").is_success, errors=[httpx.TransportError])
+    eventually(lambda: orthanc.get("/system").is_success, errors=[httpx2.TransportError])
     files = [dicom_file(Modality="CR" if n < 23 else "DX", PatientName="ZQXPLANT") for n in range(25)]
     instances = [orthanc.post("/instances", content=file).json()["ID"] for file in files]
 

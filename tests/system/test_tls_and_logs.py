@@ -5,7 +5,7 @@ import subprocess
 from contextlib import ExitStack
 from uuid import uuid4
 
-import httpx
+import httpx2
 import pytest
 import trustme
 from pynetdicom import AE
@@ -35,10 +35,10 @@ def test_the_web_port(secure):
     token = up.admin.create_link("admin").url.split("#")[1]
     assert "Secure" in up.admin.http.post("/session/link", json={"token": token}).headers["set-cookie"]
     assert up.radloop("project", "list").returncode == 0
-    with pytest.raises(httpx.TransportError):
-        httpx.get(up.url.replace("https", "http"), trust_env=False)
-    with pytest.raises(httpx.ConnectError, match="CERTIFICATE"):
-        httpx.get(up.url, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), trust_env=False)
+    with pytest.raises(httpx2.TransportError):
+        httpx2.get(up.url.replace("https", "http"), trust_env=False)
+    with pytest.raises(httpx2.ConnectError, match="CERTIFICATE"):
+        httpx2.get(up.url, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), trust_env=False)
 
 
 def test_the_dicom_port_wants_tls_and_a_certificate_and_outlasts_a_silent_caller(secure):

@@ -18,7 +18,7 @@ def audit(
     after: Annotated[int, typer.Option(min=0, help="The last id of an earlier export.")] = 0,
 ) -> None:
     """Export the audit log."""
-    from radloop.platform.files import replacing
+    from radloop.files import replacing
 
     with replacing(output) as file:
         connect().download(

@@ -168,7 +168,7 @@ def export(
     sources: Annotated[bool, typer.Option("--sources", help="Add source names. Needs a permission.")] = False,
 ) -> None:
     """Export labels, reads, boxes, DICOM reports or images. A .zip comes with a manifest."""
-    from radloop.platform.files import replacing
+    from radloop.files import replacing
 
     client, project = open_project(name)
     zipped = output is not None and output.suffix.lower() == ".zip"

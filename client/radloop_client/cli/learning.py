@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from radloop.schemas.recipes import Recipe
 from radloop_client.cli.data import Paths
 from radloop_client.cli.terminal import ProjectName, open_project, show_table, warn
 
@@ -56,7 +57,7 @@ def status(name: ProjectName) -> None:
 def cycle(
     name: ProjectName,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Default: the project's setting.")] = None,
-    recipe: Literal["rank", "finetune", "cagan", "projected-gan"] = "rank",
+    recipe: Recipe = Recipe.RANK,
     network: Annotated[
         Literal["default", "vgg16", "resnet18", "densenet121"], typer.Option(help="What to fine-tune.")
     ] = "default",
@@ -126,7 +127,7 @@ def model(
     version: Annotated[int | None, typer.Option(min=1, help="Default: the one in service.")] = None,
 ) -> None:
     """Download a model: ONNX, safetensors and its card."""
-    from radloop.platform.files import replacing
+    from radloop.files import replacing
 
     client, project = open_project(name)
     if not (version := version or client.status(project.id).serving_model):
@@ -147,8 +148,8 @@ def model(
 @app.command()
 def predict(name: ProjectName, paths: Paths) -> None:
     """Score images with the model in service, and print CSV. The server keeps nothing of them."""
-    from radloop.imaging.formats import named_like_an_image
-    from radloop.platform.spreadsheets import csv_text
+    from radloop.inputs.formats import named_like_an_image
+    from radloop.inputs.spreadsheets import csv_text
     from radloop_client.sources import batches, by_series, find_files
 
     client, project = open_project(name)

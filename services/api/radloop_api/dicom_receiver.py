@@ -15,14 +15,14 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from radloop.backend import Backend
 from radloop.imaging.dicom import TRANSFER_SYNTAXES
-from radloop.imaging.limits import MAX_FILE_BYTES
+from radloop.inputs.limits import MAX_FILE_BYTES
 from radloop.platform.tls import server_context
 from radloop.rules.audit import record
 from radloop.rules.images.uploads import Upload
 from radloop.rules.projects.lookup import find_project
 from radloop.schemas.images import Verdict
 from radloop.tables.projects import Project
-from radloop.workflows.ingest.intake import ingest
+from radloop.workflows.intake import ingest
 
 logger = logging.getLogger(__name__)
 

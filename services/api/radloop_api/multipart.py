@@ -45,7 +45,7 @@ async def _files(request: Request, _: EngineerProject) -> list[Upload]:
             )
         uploads = []
         for file, patient in zip(files, patients, strict=True):
-            name = (file.filename or "").replace("%22", '"')  # as browsers and httpx escape it
+            name = (file.filename or "").replace("%22", '"')  # as browsers and httpx2 escape it
             uploads.append(Upload(name, await file.read(), str(patient)))
             await file.close()  # frees the parser's copy
         return uploads

@@ -103,7 +103,7 @@ def contact_sheet_page(project: MemberProject, user: Anyone, request: Request, b
 def project_page(
     project: MemberProject, tab: str, user: Anyone, request: Request, backend: Server
 ) -> Response:
-    if tab not in TABS or (tab == "synthetic" and project.is_ct):
+    if tab not in TABS or (tab == "synthetic" and not project.traits.has_generators):
         raise NotFound("There is no such page.")
     context = _project_context(backend, project, user)
     if tab not in context["tabs"]:
@@ -140,6 +140,6 @@ def _project_context(backend: Backend, project: Project, user: User) -> dict[str
         }
         open_flags = count_open_flags(db, project) if allowed["lead"] else 0
     tabs = {name: tab.title for name, tab in TABS.items() if allowed[tab.audience]}
-    if project.is_ct:
+    if not project.traits.has_generators:
         tabs.pop("synthetic", None)
     return {"user": user, "project": project, "tabs": tabs, "open_flags": open_flags}

@@ -6,15 +6,16 @@ import shutil
 import sys
 from pathlib import Path
 
-from radloop.platform.files import replacing
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, PAPER_NETWORKS
+from radloop.files import replacing
+from radloop.schemas.projects import DEFAULT_ENCODER
+from radloop_worker.learning.backbone import DINOV2, PAPER_NETWORKS
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.generators.projected import discriminators
 from radloop_worker.learning.generators.quality import INCEPTION
 from radloop_worker.learning.networks import files_of, load_network
 from radloop_worker.learning.weights import FOLDER_VARIABLE, hub_file, weights_folder
 
-NETWORKS = (DEFAULT_NETWORK, *PAPER_NETWORKS.values(), discriminators.NETWORK, INCEPTION)
+NETWORKS = sorted({DEFAULT_ENCODER, DINOV2, *PAPER_NETWORKS.values(), discriminators.NETWORK, INCEPTION})
 
 
 def gather(folder: Path, encoders: list[str]) -> None:

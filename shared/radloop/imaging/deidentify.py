@@ -16,8 +16,8 @@ from pydicom.dataset import Dataset
 from pydicom.tag import BaseTag, Tag
 from pydicom.uid import UID
 
-from radloop.imaging.errors import Unreadable
-from radloop.imaging.limits import MAX_SEQUENCE_DEPTH
+from radloop.inputs.errors import Unreadable
+from radloop.inputs.limits import MAX_SEQUENCE_DEPTH
 
 
 class _Action(Enum):

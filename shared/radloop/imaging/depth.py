@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from radloop.imaging.errors import Unreadable
+from radloop.inputs.errors import Unreadable
 
 
 def to_16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:

@@ -17,8 +17,8 @@ from pydicom.pixels import get_decoder
 
 from radloop.imaging import codecs
 from radloop.imaging.depth import to_16_bits
-from radloop.imaging.errors import NotAnImage, Unreadable
-from radloop.imaging.limits import MAX_FILE_BYTES, check_size
+from radloop.inputs.errors import NotAnImage, Unreadable
+from radloop.inputs.limits import MAX_FILE_BYTES, check_size
 
 # pydicom quotes the values that it complains about, and those can be identifiers.
 pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE

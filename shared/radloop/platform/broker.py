@@ -1,4 +1,6 @@
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -37,17 +39,21 @@ class Broker:
     def send(self, job_id: int, route: str) -> None:
         """Best effort: the job is already committed, and the scheduler sends it again until it is claimed."""
         try:
-            with self.app.connection_for_write() as connection:
-                connection.ensure_connection(max_retries=0)
+            with self._connection() as connection:
                 self.app.send_task(RUN_JOB, args=[job_id], queue=route, connection=connection)
-        except Exception as error:
-            logger.warning("Job %d waits for the broker (%s).", job_id, type(error).__name__)
+        except Unavailable as error:
+            logger.warning("Job %d waits. %s", job_id, error)
 
     def check(self) -> None:
+        with self._connection():
+            pass
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
         try:
             with self.app.connection_for_write() as connection:
-                connection.ensure_connection(max_retries=0)
-        except Exception as error:
+                yield connection.ensure_connection(max_retries=0)
+        except Exception as error:  # each transport has errors of its own
             raise Unavailable(f"The broker does not answer ({type(error).__name__}).") from None
 
     def _transport(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from uuid import uuid4
 from kombu.transport import filesystem
 from kombu.utils.json import dumps
 
-from radloop.platform.files import write_durably
+from radloop.files import write_durably
 
 
 class Channel(filesystem.Channel):

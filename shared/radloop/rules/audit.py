@@ -4,8 +4,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from radloop.inputs.spreadsheets import csv_text
 from radloop.platform.database.engine import Database
-from radloop.platform.spreadsheets import csv_text
 from radloop.schemas.audit import AuditEventOut
 from radloop.tables.audit import AuditEvent
 from radloop.tables.audit_seals import PENDING

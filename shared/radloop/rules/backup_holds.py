@@ -4,16 +4,16 @@ A backup takes a hold and then its snapshot. Whoever deletes first finds what is
 if there is none, no snapshot can still refer to it.
 """
 
-import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from uuid import uuid4
 
 from sqlalchemy import delete, select
-from sqlalchemy.exc import DBAPIError
 
 from radloop.backend import Backend
+from radloop.platform.database.engine import unless_outage
+from radloop.platform.heartbeat import heartbeat
 from radloop.tables.base import utcnow
 from radloop.tables.objects import BackupHold
 
@@ -22,24 +22,17 @@ _TERM = timedelta(minutes=5)  # after which the hold of a process that was kille
 
 @contextmanager
 def holding_deletions(backend: Backend) -> Iterator[None]:
-    hold, done = uuid4(), threading.Event()
+    hold = uuid4()
 
     def renew() -> None:
         with backend.database.write() as db:
             db.merge(BackupHold(id=hold, until=utcnow() + _TERM))
 
-    def keep_renewing() -> None:
-        while not done.wait(_TERM.total_seconds() / 10):
-            with suppress(DBAPIError):
-                renew()
-
     renew()
-    (renewer := threading.Thread(target=keep_renewing, daemon=True)).start()
     try:
-        yield
+        with heartbeat(unless_outage()(renew), _TERM.total_seconds() / 10):
+            yield
     finally:
-        done.set()
-        renewer.join()
         with backend.database.write() as db:
             db.execute(delete(BackupHold).where((BackupHold.id == hold) | (BackupHold.until < utcnow())))
 

@@ -7,16 +7,7 @@ from pydantic import Field
 from radloop.schemas.base import Reply, Request
 from radloop.schemas.jobs import JobState
 from radloop.schemas.models import Comparison
-
-
-class Recipe(StrEnum):
-    RANK = "rank"
-    FINETUNE = "finetune"
-    CAGAN = "cagan"
-    PROJECTED_GAN = "projected-gan"
-
-
-GENERATING = (Recipe.CAGAN, Recipe.PROJECTED_GAN)
+from radloop.schemas.recipes import Recipe
 
 
 class SizePreset(StrEnum):

@@ -9,13 +9,12 @@ from pydantic import AfterValidator, AliasChoices, Field, field_validator, model
 from radloop.schemas.base import Name, Prose, Reply, Request, fold
 from radloop.schemas.concurrency import Change
 from radloop.schemas.imaging import Drawings
+from radloop.schemas.modalities import Modality
 from radloop.schemas.models import Gain, Trend
+from radloop.schemas.recipes import GeneratorRecipe
 from radloop.schemas.users import Role
 
-
-class Modality(StrEnum):
-    RADIOGRAPH = "radiograph"
-    CT = "ct"
+DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
 
 
 class TaskType(StrEnum):
@@ -93,7 +92,7 @@ class ProjectSettings(ReadingRules):
     stop_on_plateau: bool = Field(True, description="Pause automatic cycles once more labels stop helping.")
     strategy: Strategy = Field("auto", description="How training images are picked.")
     encoder: str = Field(
-        "vit_small_patch14_dinov2.lvd142m",
+        DEFAULT_ENCODER,
         pattern=r"^(local:|\w[\w.-]*/)?\w[\w.-]*$",
         max_length=200,
         description="A timm name, `owner/name` on Hugging Face, or `local:FOLDER` in the workers' encoder folder.",
@@ -108,7 +107,7 @@ class ProjectSettings(ReadingRules):
         Drawings.OFF, description="Coloured lines to paint out of what models see. The originals are kept."
     )
     framing: Literal["pad", "crop"] = Field("pad", description="How `projected-gan` makes a film square.")
-    generator_recipe: Literal["cagan", "projected-gan"] | None = Field(
+    generator_recipe: GeneratorRecipe | None = Field(
         None, description="What the scheduler generates images with, as labels come in."
     )
     synthetic_share: float = Field(

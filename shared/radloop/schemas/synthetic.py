@@ -6,9 +6,10 @@ from uuid import UUID
 from pydantic import Field
 
 from radloop.schemas.base import Name, Reply, Request
-from radloop.schemas.cycles import Recipe, Round, SizePreset
+from radloop.schemas.cycles import Round, SizePreset
 from radloop.schemas.labels import Answer
 from radloop.schemas.models import Comparison, Confusion
+from radloop.schemas.recipes import Recipe
 
 
 class GeneratorState(StrEnum):

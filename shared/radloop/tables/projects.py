@@ -8,9 +8,11 @@ from uuid import UUID, uuid4
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from radloop.schemas.projects import Modality, ProjectSettings, TaskType
+from radloop.schemas.modalities import TRAITS, Modality, Traits
+from radloop.schemas.projects import ProjectSettings, TaskType
 from radloop.tables.base import Base, utcnow
 from radloop.tables.learning import LearningState
+from radloop.task_types import TASK_RULES, TaskRules
 
 _parsed = lru_cache(maxsize=256)(ProjectSettings.model_validate_json)  # every request asks, several times
 
@@ -69,8 +71,8 @@ class Project(Base):
         return {finding.key: finding.name for finding in self.all_findings}
 
     @property
-    def is_ct(self) -> bool:
-        return self.modality is Modality.CT
+    def traits(self) -> Traits:
+        return TRAITS[self.modality]
 
     @property
     def settings(self) -> ProjectSettings:
@@ -81,8 +83,8 @@ class Project(Base):
         return [finding.name for finding in self.findings]
 
     @property
-    def multiclass(self) -> bool:
-        return self.task is TaskType.MULTICLASS
+    def task_rules(self) -> TaskRules:
+        return TASK_RULES[self.task]
 
     @property
     def synthetic_stopped(self) -> bool:

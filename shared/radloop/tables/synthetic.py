@@ -5,7 +5,8 @@ from uuid import UUID
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from radloop.schemas.cycles import Recipe, SizePreset
+from radloop.schemas.cycles import SizePreset
+from radloop.schemas.recipes import Recipe
 from radloop.schemas.synthetic import GeneratorState
 from radloop.tables.base import Base, utcnow
 

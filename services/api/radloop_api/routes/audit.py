@@ -8,6 +8,7 @@ from radloop.schemas.audit import AuditCheck, AuditEventOut
 from radloop.schemas.base import Name
 from radloop.tables.audit import AuditEvent
 from radloop.tables.audit_seals import check_chain
+from radloop_api.paging import Limit
 from radloop_api.permissions import Admin, Server
 from radloop_api.routes.images import binary
 
@@ -22,7 +23,7 @@ def list_audit_events(
     before: Annotated[
         int | None, Query(ge=1, le=2**53, description="The last id of the previous page.")
     ] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Limit = 100,
 ) -> list[AuditEvent]:
     """Newest first."""
     with backend.database.read() as db:

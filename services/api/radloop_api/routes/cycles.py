@@ -4,7 +4,9 @@ from fastapi import APIRouter, Query
 
 from radloop.rules.cycles import service
 from radloop.rules.projects.lock import lock_project
-from radloop.schemas.cycles import CycleOut, NewCycle, Recipe, Trigger
+from radloop.schemas.cycles import CycleOut, NewCycle, Trigger
+from radloop.schemas.recipes import Recipe
+from radloop_api.paging import Limit, Offset
 from radloop_api.permissions import Engineer, EngineerProject, Number, Server
 
 router = APIRouter(tags=["cycles"])
@@ -24,13 +26,15 @@ def start_cycle(
 def list_cycles(
     project: EngineerProject,
     backend: Server,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Limit = 100,
+    offset: Offset = 0,
     recipe: Annotated[list[Recipe] | None, Query()] = None,
 ) -> list[CycleOut]:
     """Newest first."""
     with backend.database.read() as db:
         return [
-            service.describe(job) for job in db.scalars(service.cycles_of(project.id, recipe).limit(limit))
+            service.describe(job)
+            for job in db.scalars(service.cycles_of(project.id, recipe).limit(limit).offset(offset))
         ]
 
 

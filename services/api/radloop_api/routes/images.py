@@ -35,7 +35,7 @@ from radloop.workflows.curation.repair import repairing
 from radloop.workflows.curation.review import black_out, review_images
 from radloop.workflows.importing.masks import import_masks, load_mask
 from radloop.workflows.ingest.assembly import assemble
-from radloop.workflows.ingest.intake import ingest
+from radloop.workflows.intake import ingest
 from radloop_api.multipart import FILES_AND_PATIENTS, MANY_FILES, Files
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 

@@ -5,9 +5,9 @@ from fastapi import APIRouter, Query
 from pydantic import ValidationError
 
 from radloop.errors import Invalid
+from radloop.inputs.label_folders import table_from_folders
+from radloop.inputs.label_table import read_table
 from radloop.rules.labels.doubts import list_doubts, send_doubts
-from radloop.rules.labels.folders import table_from_folders
-from radloop.rules.labels.table import read_table
 from radloop.rules.projects.lock import lock_project
 from radloop.rules.projects.lookup import get_project
 from radloop.rules.queue.blinding import unblind_for_listing
@@ -58,9 +58,7 @@ def upload_labels(
     ignore_unknown: IgnoreUnknown = False,
 ) -> TableResult:
     """A CSV, TSV or xlsx table of labels, patients or both."""
-    table = read_table(
-        file, project.finding_names, multiclass=project.multiclass, ignore_unknown=ignore_unknown
-    )
+    table = read_table(file, project.finding_names, project.task_rules, ignore_unknown=ignore_unknown)
     return import_table(backend, project, table, by=user)
 
 
@@ -71,7 +69,7 @@ def label_from_folders(project: EngineerProject, file: File, user: Engineer, bac
         uploaded = UploadResults.model_validate_json(file)
     except ValidationError:
         raise Invalid('The file must be the JSON reply of an upload: {"results": [...]}.') from None
-    table = table_from_folders(uploaded.results, project.finding_names, multiclass=project.multiclass)
+    table = table_from_folders(uploaded.results, project.finding_names, project.task_rules)
     return import_table(backend, project, table, by=user)
 
 

@@ -26,10 +26,10 @@ from radloop.tables.projects import Finding, Project
 from radloop.workflows.projects import editing as service
 from radloop.workflows.projects import findings
 from radloop.workflows.reading import adjudication, flags
+from radloop_api.paging import Limit, Offset
 from radloop_api.permissions import Anyone, LeadProject, Number, Server
 
 router = APIRouter(tags=["leads"])
-Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 def _lead_image(user: Anyone, image_id: UUID, backend: Server) -> Image:
@@ -74,9 +74,9 @@ def get_team_report(project: LeadProject, backend: Server) -> TeamReport:
 
 
 @router.get("/projects/{project_id}/disputes")
-def list_disputes(project: LeadProject, backend: Server, limit: Limit = 100) -> Disputes:
+def list_disputes(project: LeadProject, backend: Server, limit: Limit = 100, offset: Offset = 0) -> Disputes:
     with backend.database.read() as db:
-        return adjudication.list_disputes(db, project, limit)
+        return adjudication.list_disputes(db, project, limit, offset)
 
 
 @router.get("/projects/{project_id}/adjudications")
@@ -130,10 +130,12 @@ def get_source(image: LeadImage, user: Anyone, backend: Server) -> list[Identifi
 
 
 @router.get("/projects/{project_id}/flags")
-def list_flags(project: LeadProject, user: Anyone, backend: Server, limit: Limit = 200) -> list[FlagOut]:
+def list_flags(
+    project: LeadProject, user: Anyone, backend: Server, limit: Limit = 200, offset: Offset = 0
+) -> list[FlagOut]:
     """The queue will not give you an image whose flag's comment you have been shown."""
     with backend.database.read() as db:
-        listed = flags.list_flags(db, project, user, limit)
+        listed = flags.list_flags(db, project, user, limit, offset)
     unblind_for_listing(
         backend.database, project.id, [flag.image_id for flag in listed if flag.comment], user
     )

@@ -35,6 +35,7 @@ from radloop_worker.learning.generators.cagan.training import LEAST_MASKS, Cagan
 from radloop_worker.learning.generators.goals import Goal, required_goals
 from radloop_worker.learning.generators.selection import equation_8, new_seeds
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
+from radloop_worker.learning.task_types import TASK_TYPES
 
 _MOST_MASKS = 2000
 # Of generating, screening and ranking one image, or of measuring one, in steps of training.
@@ -46,7 +47,7 @@ def run_cagan(attempt: Attempt) -> None:
     project = generators.project
     snapshot, outlined = Snapshot(attempt, project), _outlined(attempt, project)
     training = snapshot.training
-    goals = required_goals(training.labels, multiclass=project.multiclass)
+    goals = required_goals(training.labels, task=TASK_TYPES[project.task])
     generators.conditions |= {
         "goals": [[training.findings[goal.finding], goal.present] for goal in goals],
         "masks": bool(outlined),
@@ -110,7 +111,7 @@ def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goa
         films = Films(
             squares(image_ids),
             saved.data["labels"].numpy(),
-            project.multiclass,
+            TASK_TYPES[project.task],
             squares(outlined),
             np.array(masks, np.uint8),
         )
@@ -132,7 +133,7 @@ def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goa
 
         rng = np.random.default_rng(generators.seed)
         samples = rounds.samples(
-            training.model, load, films.labels, preset.measured, rng, multiclass=project.multiclass
+            training.model, load, films.labels, preset.measured, rng, task=TASK_TYPES[project.task]
         )
         validation = squares(snapshot.held_out.image_ids[: 2 * preset.measured])
         measure = generators.measure(list(films.images), list(validation), preset.pixels, preset.measured)

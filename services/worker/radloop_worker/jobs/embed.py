@@ -97,7 +97,9 @@ class Embedder:
             remove = db.get_one(Project, self.project.id).settings.remove_drawings
         parts, left_out = [], 0
         embedded: list[tuple[UUID, UUID]] = []
-        for chunk in chunks(images, _VOLUMES_PER_REPORT if self.project.is_ct else _IMAGES_PER_REPORT):
+        for chunk in chunks(
+            images, _VOLUMES_PER_REPORT if self.project.traits.volumetric else _IMAGES_PER_REPORT
+        ):
             done = min(self.embedded / max(total, 1), 1)
             self.attempt.report(
                 max(_SHARE_OF_PROGRESS * done, self.attempt.progress),

@@ -30,7 +30,11 @@ def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
     by_hardware = old["pixels"] if old else pixels_for_workers(backend)
     previews = load_previews(attempt, sample, settings.remove_drawings)
     encoder = make_encoder(
-        backend, settings.encoder, settings.encoder_pixels or by_hardware, previews, volumes=project.is_ct
+        backend,
+        settings.encoder,
+        settings.encoder_pixels or by_hardware,
+        previews,
+        volumes=project.traits.volumetric,
     )
     with attempt.write() as (_, now):
         if _choice(now) == _choice(project):  # else someone has chosen another meanwhile

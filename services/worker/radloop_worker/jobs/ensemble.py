@@ -27,6 +27,7 @@ from radloop_worker.jobs.long_runs import (
 from radloop_worker.jobs.model_files import save_model
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.device import choose_device
+from radloop_worker.learning.task_types import TASK_TYPES
 from radloop_worker.learning.volumes.framing import cube, field_of
 from radloop_worker.learning.volumes.networks import Layout
 from radloop_worker.learning.volumes.presets import PRESETS, Preset
@@ -78,7 +79,7 @@ def _train(
         replace(preset, at_once=smaller(attempt, preset.at_once)),
         choose_device(attempt.backend.settings.device),
         project.seed,
-        multiclass=project.multiclass,
+        task=TASK_TYPES[project.task],
         may_mirror=all(cut_out),
     )
     saved.train(training, Pace(attempt), lambda done: _TRAINING_SHARE * done)

@@ -26,6 +26,7 @@ from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.backbone import PAPER_NETWORKS
 from radloop_worker.learning.finetune import PRESETS, FineTuning
 from radloop_worker.learning.projection import SAMPLE
+from radloop_worker.learning.task_types import TASK_TYPES
 
 
 def run_finetune(attempt: Attempt) -> None:
@@ -50,7 +51,7 @@ def _train(
         load_squares(attempt, project, image_ids, size.pixels),
         saved.data["labels"].numpy(),
         saved.data["patients"].numpy(),
-        multiclass=project.multiclass,
+        task=TASK_TYPES[project.task],
         preset=size,
         seed=project.seed,
     )

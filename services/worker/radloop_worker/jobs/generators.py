@@ -17,8 +17,8 @@ from radloop.platform.objects.store import ObjectStore
 from radloop.rules.images import storage
 from radloop.rules.jobs.attempt import Attempt
 from radloop.rules.patients.splits import fix_labelled_splits
-from radloop.schemas.cycles import Recipe
 from radloop.schemas.images import ImageStatus
+from radloop.schemas.recipes import Recipe
 from radloop.schemas.synthetic import GeneratorReport, GeneratorState
 from radloop.tables.images import Image
 from radloop.tables.synthetic import Generator, TrainedOn

@@ -110,7 +110,7 @@ def run_onnx_export(attempt: Attempt) -> None:
         open_encoder(backend, model.encoder).encoder,
         head,
         {key: json.dumps(value) for key, value in about.items()},
-        of_slabs=project.is_ct,
+        of_slabs=project.traits.volumetric,
     )
     backend.objects.put(attempt.job.params["object"], onnx)
     _answer(attempt, {})

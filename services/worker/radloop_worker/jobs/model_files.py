@@ -14,6 +14,7 @@ from radloop.tables.models import ModelVersion
 from radloop_worker.jobs.datasets import LabelledImages
 from radloop_worker.learning.checkpoints import part
 from radloop_worker.learning.head import Head
+from radloop_worker.learning.task_types import MULTICLASS, MULTILABEL
 from radloop_worker.learning.volumes.vote import Vote
 
 
@@ -24,7 +25,9 @@ def save_model(
     training: LabelledImages,
     synthetic: LabelledImages | None,
 ) -> str:
-    tensors = {f"head.{each.name}": np.array(getattr(head, each.name), order="C") for each in fields(head)}
+    arrays = {each.name: getattr(head, each.name) for each in fields(head)}
+    arrays["multiclass"] = arrays.pop("task").exclusive
+    tensors = {f"head.{name}": np.array(array, order="C") for name, array in arrays.items()}
     tensors |= {"training.image_ids": training.id_bytes, "training.labels": training.labels}
     if synthetic:
         tensors |= {"synthetic.image_ids": synthetic.id_bytes, "synthetic.labels": synthetic.labels}
@@ -39,4 +42,4 @@ def save_model(
 def load_head(objects: ObjectStore, sha256: str) -> Head | Vote:
     arrays: dict[str, Any] = part("head", load(registry.load_file(objects, sha256)))
     kind = Vote if "scaling" in arrays else Head
-    return kind(multiclass=bool(arrays.pop("multiclass")), **arrays)
+    return kind(task=MULTICLASS if arrays.pop("multiclass") else MULTILABEL, **arrays)

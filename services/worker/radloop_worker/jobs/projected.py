@@ -28,6 +28,7 @@ from radloop_worker.learning.generators.projected.training import LEAST_IMAGES, 
 from radloop_worker.learning.generators.screening import Screen
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
 from radloop_worker.learning.synthetic_trial import with_extra
+from radloop_worker.learning.task_types import TASK_TYPES, TaskType
 
 _MOST_IMAGES = 5000
 _RATES = {"precision": "ppv", "recall": "sensitivity", "specificity": "specificity"}
@@ -41,7 +42,7 @@ def run_projected(attempt: Attempt) -> None:
         "crop" if PRESETS[generators.preset].as_published else project.settings.framing
     )
     snapshot = Snapshot(attempt, project)
-    every = _classes(snapshot.training.findings, multiclass=project.multiclass)
+    every = _classes(snapshot.training.findings, task=TASK_TYPES[project.task])
     counts = {subject: len(_members(snapshot.training, target)) for subject, target in every.items()}
     targets = {subject: target for subject, target in every.items() if counts[subject] >= LEAST_IMAGES}
     if not targets:
@@ -59,23 +60,18 @@ def run_projected(attempt: Attempt) -> None:
         for done, (generator, target) in enumerate(zip(ready, targets.values(), strict=True)):
             generators.pace.report(begun + (1 - begun) * done / len(ready) / (1 + bool(due)), "Generating")
             _generate(generators, made, generator, target)
-        changes = {}
+        growth = None
         if any(each.cycle_id == attempt.job.id for each in ready):
             generators.pace.report((1 + begun) / 2, "Fitting a classifier to each cycle's images")
-            changes["growth"] = _growth(made, ready, list(targets.values()))
-        made.end_cycle(
-            ready, [subject_name(project, each) for each in every if each not in targets], **changes
-        )
+            growth = _growth(made, ready, list(targets.values()))
+        made.end_cycle(ready, [subject_name(project, each) for each in every if each not in targets], growth)
 
 
-def _classes(findings: list[str], *, multiclass: bool) -> dict[str, Labels]:
+def _classes(findings: list[str], *, task: TaskType) -> dict[str, Labels]:
     """Every one, the healthy too, or "synthetic" would come to mean "ill"."""
-    each = np.where(np.eye(len(findings), dtype=bool), PRESENT, ABSENT if multiclass else NOT_READ).astype(
-        np.int8
-    )
-    return dict(zip(findings, each, strict=True)) | (
-        {} if multiclass else {"": np.full(len(findings), ABSENT, np.int8)}
-    )
+    unread = np.full(len(findings), NOT_READ, np.int8)
+    classes = {key: task.with_answer(unread, at, PRESENT) for at, key in enumerate(findings)}
+    return classes if task.exclusive else classes | {"": np.full_like(unread, ABSENT)}
 
 
 def _members(images: LabelledImages, target: Labels) -> list[UUID]:
@@ -155,7 +151,7 @@ def _growth(made: Round, generators: list[Generator], targets: list[Labels]) -> 
                 vectors: Vectors = made.embed([readable(image) for image in np.asarray(added)])
                 patients = -np.arange(len(examples), len(examples) + len(vectors))
                 extra = Examples(
-                    vectors, np.tile(target, (len(vectors), 1)), patients, patients > 0, examples.multiclass
+                    vectors, np.tile(target, (len(vectors), 1)), patients, patients > 0, examples.task
                 )
                 examples = with_extra(examples, extra)
         head = fit_head(examples, workspace.population, made.project.seed).head

@@ -67,10 +67,12 @@ class Round:
             yield db, project, summary
             self.arrivals = []  # before the commit: one whose answer is lost may have gone through
 
-    def end_cycle(self, generators: Sequence[Generator], skipped: Sequence[str], **changes: Any) -> None:
+    def end_cycle(
+        self, generators: Sequence[Generator], skipped: Sequence[str], growth: list[Any] | None = None
+    ) -> None:
         with self.publishing() as (db, project, summary):
-            for column, value in changes.items():
-                setattr(project, column, value)
+            if growth is not None:
+                project.learning.growth = growth
             summary |= {
                 "preset": self.preset,
                 "generators": [each.id for each in generators],

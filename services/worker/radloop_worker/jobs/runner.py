@@ -12,8 +12,8 @@ from radloop.platform import logs
 from radloop.platform.database.engine import is_outage
 from radloop.process import SUPERVISED
 from radloop.rules.jobs.attempt import Attempt, Superseded
-from radloop.schemas.cycles import Recipe
 from radloop.schemas.jobs import JobKind, JobQueue, JobState
+from radloop.schemas.recipes import Recipe
 from radloop.tables.jobs import Job
 from radloop.tables.projects import Project
 from radloop_worker.jobs import inference
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 def _finetune(attempt: Attempt) -> None:
     with attempt.backend.database.read() as db:
         project = db.get_one(Project, attempt.job.project_id)
-    (run_ensemble if project.is_ct else run_finetune)(attempt)
+    (run_ensemble if project.traits.volumetric else run_finetune)(attempt)
 
 
 _RECIPES = {

@@ -33,6 +33,7 @@ from radloop_worker.learning.evidence import inverse_probability_weights
 from radloop_worker.learning.fit import METHOD, UNREAD_SAMPLE, Examples, Fit, Population, fit_head
 from radloop_worker.learning.head import Head
 from radloop_worker.learning.synthetic_trial import most_synthetic
+from radloop_worker.learning.task_types import TASK_TYPES
 from radloop_worker.learning.volumes.vote import Vote
 
 
@@ -130,7 +131,7 @@ class Snapshot:
         )
         evaluation = asdict(judge.evaluate(probabilities[rows], thresholds))
         evaluation["findings"] = dict(zip(self.held_out.findings, evaluation["findings"], strict=True))
-        if self.project.multiclass:
+        if self.project.task_rules.EXCLUSIVE:
             held_out, average = self.held_out, self.project.settings.average_scans
             scans = (probabilities[rows], held_out.labels[rows], held_out.patients[rows], judge.weights)
             agreed = class_agreement(*scans, average=average, seed=self.project.seed)
@@ -156,7 +157,7 @@ class Workspace:
             training.labels,
             training.patients,
             unseen,
-            self.project.multiclass,
+            TASK_TYPES[self.project.task],
         )
 
     @cached_property

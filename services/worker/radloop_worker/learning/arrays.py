@@ -11,3 +11,5 @@ Ids = NDArray[np.int64]
 Labels = NDArray[np.int8]  # (images, findings), of the four codes below
 
 PRESENT, ABSENT, UNCERTAIN, NOT_READ = 1, 0, -1, -2
+# Of an uncertain answer in a loss, where a definite one has 1.
+UNCERTAIN_WEIGHT = 0.25

@@ -19,7 +19,7 @@ from radloop_worker.learning.networks import load_network
 GRID = 4
 Cells = NDArray[np.float16]  # (images, channels, GRID * GRID)
 
-DEFAULT_NETWORK = "vit_small_patch14_dinov2.lvd142m"
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 PAPER_NETWORKS = {
     "vgg16": "vgg16.tv_in1k",
     "resnet18": "resnet18.a1_in1k",

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radloop_worker.learning.head import noisy_probabilities
+from radloop_worker.learning.task_types import TaskType
 
 # Priors, which decide the matter until there are labels enough. Scores come in units of their own spread.
 _NOISE_PRIOR = -1.0
@@ -14,12 +15,12 @@ _PENALTIES = {"shared slope": 0.5, "slope": 4.0, "bias": 0.25, "noise": 2.0}
 
 
 def calibrate(
-    scores: Tensor, strangeness: Tensor, targets: Tensor, weights: Tensor, *, multiclass: bool
+    scores: Tensor, strangeness: Tensor, targets: Tensor, weights: Tensor, *, task: TaskType
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each finding's slope, which is positive so that the ranking stays; its bias; and its noise's slope and bias."""
     findings = scores.shape[1]
     prevalence = ((targets * weights).sum(0) + 0.5) / (weights.sum(0) + 1)
-    prior = prevalence.log() if multiclass else prevalence.logit()
+    prior = task.logits(prevalence)
     shared, own = torch.zeros(1, requires_grad=True), torch.zeros(4, findings, requires_grad=True)
     penalties = torch.tensor([_PENALTIES[name] for name in ("slope", "bias", "noise", "noise")])[:, None]
 
@@ -30,8 +31,8 @@ def calibrate(
         slope, bias, noise_slope, noise_bias = parameters()
         noise = functional.softplus(noise_bias + noise_slope * strangeness[:, None])
         # Their Eq. 12: the probability is averaged over the noise before its logarithm is taken.
-        p = noisy_probabilities(scores * slope + bias, noise, multiclass)[0].clamp(1e-6, 1 - 1e-6)
-        likelihood = targets * p.log() if multiclass else targets * p.log() + (1 - targets) * (1 - p).log()
+        p = noisy_probabilities(scores * slope + bias, noise, task)[0].clamp(1e-6, 1 - 1e-6)
+        likelihood = task.log_likelihood(p, targets)
         penalty = _PENALTIES["shared slope"] * shared.square().sum() + (penalties * own.square()).sum()
         return penalty / 2 - (weights * likelihood).sum()
 

@@ -42,7 +42,9 @@ def selection_gain(
     if min(counts.values()) < _LEAST_RANDOM_READS:
         return Gain("too_early", **counts, difference=None)
     present = (examples.labels == PRESENT).sum(1)
-    yields = (None, None) if examples.multiclass else tuple(float(present[rows].mean()) for rows in groups)
+    yields = (
+        (None, None) if examples.task.exclusive else tuple(float(present[rows].mean()) for rows in groups)
+    )
     rng, size = np.random.default_rng(seed), min(int(0.8 * min(counts.values())), _MOST_COMPARED)
     vectors, differences = torch.tensor(validation).float(), []
     for _ in range(_REPEATS if judge.can_decide.any() else 0):

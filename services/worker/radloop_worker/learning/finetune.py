@@ -17,7 +17,7 @@ from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step
-from radloop_worker.learning.targets import loss_targets
+from radloop_worker.learning.task_types import TaskType
 from radloop_worker.learning.training import Stage, Training
 
 
@@ -54,12 +54,12 @@ class FineTuning(Training):
         labels: Labels,
         patients: Ids,
         *,
-        multiclass: bool,
+        task: TaskType,
         preset: Preset,
         seed: int,
     ) -> None:
         super().__init__(backbone.device, seed)
-        self.backbone, self.preset, self.multiclass = backbone, preset, multiclass
+        self.backbone, self.preset, self.task = backbone, preset, task
         self._images = images
         names = np.random.default_rng(seed).permutation(np.unique(patients))
         self.held_out = np.isin(patients, names[: math.ceil(HELD_OUT_SHARE * len(names))])
@@ -70,7 +70,7 @@ class FineTuning(Training):
             )
         self._judge = Evaluator(labels[self.held_out], patients[self.held_out], seed=seed, resamples=0)
         self._targets, self._weights = (
-            torch.from_numpy(each).to(backbone.device) for each in loss_targets(labels, multiclass=multiclass)
+            torch.from_numpy(each).to(backbone.device) for each in task.loss_targets(labels)
         )
         prevalence = ((self._targets * self._weights).sum(0) + 1) / (self._weights.sum(0) + 2)
         # The square root of full balance, which lets a handful of positives rule the gradient.
@@ -80,9 +80,7 @@ class FineTuning(Training):
             backbone.device
         )
         nn.init.zeros_(self._classifier.weight)
-        self._classifier.bias.data = (
-            prevalence.log() if multiclass else prevalence.logit()
-        ) + self._positive_weight.log()
+        self._classifier.bias.data = task.logits(prevalence) + self._positive_weight.log()
         self.networks.update({"backbone": backbone, "classifier": self._classifier})
         rate = _TRANSFORMER_RATE if hasattr(backbone.network, "pos_embed") else _CNN_RATE
         self._rates = {"backbone": rate, "classifier": _HEAD_RATE}
@@ -118,7 +116,8 @@ class FineTuning(Training):
             for at in range(0, len(images), size)
         ]
         logits = torch.cat(parts)
-        return (logits.log_softmax(1) if self.multiclass else logits).cpu().numpy()
+        # A class's logit means nothing by itself, and AUC ranks images by it.
+        return (logits.log_softmax(1) if self.task.exclusive else logits).cpu().numpy()
 
     def _train_step(self, step: int, rng: np.random.Generator) -> Losses:
         step, steps = self.steps_checked + step, self._checks * self._per_check
@@ -144,12 +143,9 @@ class FineTuning(Training):
         return logits
 
     def _loss(self, logits: Tensor, rows: Tensor) -> Tensor:
-        targets, weights = self._targets[rows], self._weights[rows]
-        if self.multiclass:
-            return -(weights * self._positive_weight * targets * logits.log_softmax(1)).sum(1).mean()
-        return functional.binary_cross_entropy_with_logits(
-            logits, targets, weights, pos_weight=self._positive_weight
-        )
+        """The mean over answers: an image gives one if its findings are exclusive, and else one for each."""
+        losses = self._weights[rows] * self.task.loss(logits, self._targets[rows], self._positive_weight)
+        return losses.sum(1).mean() if self.task.exclusive else losses.mean()
 
     def _check(self, *_: Any) -> Losses:
         """By macro AUC. The loss breaks ties, and decides while too few positives are held out."""

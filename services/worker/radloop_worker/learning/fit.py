@@ -13,7 +13,7 @@ from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.head import DROPOUT, PASSES, Head
 from radloop_worker.learning.kernel import MOST_LANDMARKS, directions, similarity
 from radloop_worker.learning.regression import regress
-from radloop_worker.learning.targets import loss_targets
+from radloop_worker.learning.task_types import TaskType
 
 # How much a finding takes from those that it occurs with, and from "any finding" at all.
 _FROM_OTHERS, _FROM_ANY = 0.7, 1.0
@@ -34,14 +34,14 @@ class Examples:
     patients: Ids
     # Those whose patient the encoder was not tuned on. Only they can say how good the head is.
     unseen: Mask
-    multiclass: bool
+    task: TaskType
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def __getitem__(self, rows: Ids | Mask) -> "Examples":
         return Examples(
-            self.vectors[rows], self.labels[rows], self.patients[rows], self.unseen[rows], self.multiclass
+            self.vectors[rows], self.labels[rows], self.patients[rows], self.unseen[rows], self.task
         )
 
     def followed_by(self, others: "Examples") -> "Examples":
@@ -68,7 +68,7 @@ class Population:
 
     def prevalence(self, head: Head) -> Floats:
         """Counted among the read images, and predicted among the rest."""
-        targets, weights = loss_targets(self.labels, multiclass=head.multiclass)
+        targets, weights = head.task.loss_targets(self.labels)
         positives, total = (targets * weights).sum(0), weights.sum(0)
         if len(self.unread):
             positives += (
@@ -91,8 +91,8 @@ def fit_head(examples: Examples, population: Population | None, seed: int) -> Fi
     rng = np.random.default_rng(seed)
     vectors, unseen = directions(torch.tensor(examples.vectors)), torch.tensor(examples.unseen)
     chosen = np.sort(rng.permutation(len(examples))[:MOST_LANDMARKS])
-    targets, weights = map(torch.from_numpy, loss_targets(examples.labels, multiclass=examples.multiclass))
-    borrows = not examples.multiclass and targets.shape[1] > 1
+    targets, weights = map(torch.from_numpy, examples.task.loss_targets(examples.labels))
+    borrows = not examples.task.exclusive and targets.shape[1] > 1
     wider_targets, wider_weights = (
         _with_any_finding(examples.labels, targets, weights) if borrows else (targets, weights)
     )
@@ -112,7 +112,7 @@ def fit_head(examples: Examples, population: Population | None, seed: int) -> Fi
         strangeness[unseen],
         targets[unseen],
         weights[unseen],
-        multiclass=examples.multiclass,
+        task=examples.task,
     )
     aucs = judge.aucs(held_out[unseen].numpy(), least=2)
     head = Head(
@@ -127,7 +127,7 @@ def fit_head(examples: Examples, population: Population | None, seed: int) -> Fi
         ),
         thresholds=np.zeros(len(bias), np.float32),
         masks=rng.random((PASSES, len(chosen))) >= DROPOUT,
-        multiclass=examples.multiclass,
+        task=examples.task,
     )
     # For calibrated probabilities, the prevalence is where sensitivity plus specificity peaks.
     thresholds = (population or Population.of(examples, np.arange(len(examples)))).prevalence(head)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from radloop_worker.learning.arrays import Floats, Mask, Vectors
 from radloop_worker.learning.kernel import directions, similarity_of_directions
+from radloop_worker.learning.task_types import TaskType
 
 PASSES = 20
 DROPOUT = 0.2
@@ -67,7 +68,7 @@ class Head:
     thresholds: Floats
     # (passes, features). Kept with the head, so that an image's result depends on nothing else.
     masks: Mask
-    multiclass: bool
+    task: TaskType
 
     def predict(self, vectors: Vectors) -> Scores:
         scores = Scores.empty(len(vectors), len(self.bias))
@@ -82,16 +83,11 @@ class Head:
             vectors, directions(torch.tensor(self.landmarks))
         )  # export cannot cache
         return noisy_probabilities(
-            features @ torch.tensor(self.weight) + torch.tensor(self.bias), noise, self.multiclass
+            features @ torch.tensor(self.weight) + torch.tensor(self.bias), noise, self.task
         )[0]
 
     def calls(self, probabilities: Floats) -> Mask:
-        """Which findings it would call present. A rare class is not asked to outweigh a common one."""
-        if not self.multiclass:
-            return probabilities >= self.thresholds
-        lift = probabilities / self.thresholds.clip(1e-6)
-        called: Mask = lift == lift.max(1, keepdims=True)
-        return called
+        return self.task.calls(probabilities, self.thresholds)
 
     @cached_property
     def _directions(self) -> Tensor:
@@ -117,27 +113,25 @@ class Head:
     def _predict(self, vectors: Tensor) -> Scores:
         features, noise = self._features(vectors, self._directions)
         logits = (features @ self._all_passes).view(len(vectors), 1 + PASSES, -1) + torch.tensor(self.bias)
-        probabilities, aleatoric = noisy_probabilities(logits[:, 0], noise, self.multiclass)
-        passes = logits[:, 1:].softmax(-1) if self.multiclass else logits[:, 1:].sigmoid()
-        disagreement = entropy(passes.mean(1), self.multiclass) - entropy(passes, self.multiclass).mean(1)
+        probabilities, aleatoric = noisy_probabilities(logits[:, 0], noise, self.task)
+        passes = self.task.probabilities(logits[:, 1:])
+        disagreement = entropy(passes.mean(1), self.task) - entropy(passes, self.task).mean(1)
         return Scores(
             *(each.numpy() for each in (probabilities, passes.var(1, correction=0), aleatoric, disagreement))
         )
 
 
-def noisy_probabilities(logits: Tensor, noise: Tensor, multiclass: bool) -> tuple[Tensor, Tensor]:
+def noisy_probabilities(logits: Tensor, noise: Tensor, task: TaskType) -> tuple[Tensor, Tensor]:
     """The mean and variance of each probability under its logit's Gaussian noise, by three Gauss-Hermite points."""
-    if multiclass:
-        shares = logits.softmax(-1).clamp(1e-7, 1 - 1e-7)
-        logits = shares.log() - (1 - shares).log()  # of one class against the rest
-    nodes, weights = torch.tensor([-(3**0.5), 0, 3**0.5]), torch.tensor([1 / 6, 4 / 6, 1 / 6])
-    noisy = torch.sigmoid(logits[..., None] + noise[..., None] * nodes)
+    nodes = torch.tensor([-(3**0.5), 0, 3**0.5])
+    weights = torch.tensor([1 / 6, 4 / 6, 1 / 6])
+    noisy = torch.sigmoid(task.log_odds(logits)[..., None] + noise[..., None] * nodes)
     mean = (noisy * weights).sum(-1)
     variance = ((noisy - mean[..., None]).square() * weights).sum(-1)
-    return mean / mean.sum(-1, keepdim=True) if multiclass else mean, variance
+    return task.normalised(mean), variance
 
 
-def entropy(probabilities: Tensor, multiclass: bool) -> Tensor:
+def entropy(probabilities: Tensor, task: TaskType) -> Tensor:
     """Each finding's part of it; they add up to the image's."""
     p = probabilities.clamp(1e-7, 1 - 1e-7)
-    return -p * p.log() if multiclass else -p * p.log() - (1 - p) * (1 - p).log()
+    return -task.log_likelihood(p, p)

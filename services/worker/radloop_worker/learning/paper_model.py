@@ -3,12 +3,10 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from radloop_worker.learning.calibration import minimise
 from radloop_worker.learning.fit import Examples, Fit, Population
 from radloop_worker.learning.head import DROPOUT, PASSES, Head
-from radloop_worker.learning.targets import loss_targets
 
 NETWORK, PIXELS = "densenet121.tv_in1k", 224
 # On standardised features, as scikit-learn's 1 / C. A weak penalty would flatter whatever is compared with it.
@@ -19,7 +17,7 @@ def fit_paper_head(examples: Examples, population: Population, seed: int) -> Fit
     sample = np.concatenate([examples.vectors, population.unread]).astype(np.float32)
     centre, scale = sample.mean(0), 1 / np.maximum(sample.std(0), 1e-4) / np.float32(_PENALTY**0.5)
     features = torch.from_numpy((examples.vectors - centre) * scale)
-    targets, weights = map(torch.from_numpy, loss_targets(examples.labels, multiclass=examples.multiclass))
+    targets, weights = map(torch.from_numpy, examples.task.loss_targets(examples.labels))
     findings = targets.shape[1]
     weight, bias = (
         torch.zeros(len(centre), findings, requires_grad=True),
@@ -28,10 +26,7 @@ def fit_paper_head(examples: Examples, population: Population, seed: int) -> Fit
 
     def loss() -> Tensor:
         logits = features @ weight + bias
-        if examples.multiclass:
-            errors = -targets * logits.log_softmax(1)
-        else:
-            errors = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        errors = examples.task.loss(logits, targets)
         return (weights * errors).sum() + (weight.square().sum() + 0.01 * bias.square().sum()) / 2
 
     minimise(loss, [weight, bias], steps=100)
@@ -46,6 +41,6 @@ def fit_paper_head(examples: Examples, population: Population, seed: int) -> Fit
         trust=zeros,
         thresholds=zeros + 0.5,
         masks=np.random.default_rng(seed).random((PASSES, len(centre))) >= DROPOUT,
-        multiclass=examples.multiclass,
+        task=examples.task,
     )
     return Fit(head, np.full(examples.labels.shape, np.nan, np.float32))

@@ -16,9 +16,10 @@ from rich.table import Table
 from radloop.errors import Invalid, RadloopError
 from radloop.imaging.ct.preparation import Prepared
 from radloop.platform.settings import Settings
+from radloop.schemas.projects import DEFAULT_ENCODER
 from radloop_worker.learning import paper_model
 from radloop_worker.learning.arrays import PRESENT, Ids
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, default_pixels
+from radloop_worker.learning.backbone import Backbone, default_pixels
 from radloop_worker.learning.device import choose_device, default_preset
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.generators.cagan.presets import PRESETS
@@ -62,7 +63,7 @@ def simulate(options: Options) -> dict[str, Any]:
         f"{len(dataset):,} images. Present: {', '.join(f'{name} {count:,}' for name, count in counts)}"
     )
     device, paper = choose_device(Settings().device), options.model == "paper"
-    name = options.encoder or (paper_model.NETWORK if paper else DEFAULT_NETWORK)
+    name = options.encoder or (paper_model.NETWORK if paper else DEFAULT_ENCODER)
     pixels = options.pixels or (paper_model.PIXELS if paper else default_pixels(device))
     backbone = Backbone(Path(name) if Path(name).is_dir() else name, pixels).to(device)
     plan = None

@@ -11,20 +11,22 @@ import pydicom
 from numpy.typing import NDArray
 
 from radloop.errors import Invalid
-from radloop.imaging import formats
 from radloop.imaging.ct.files import volumes_in
 from radloop.imaging.ct.preparation import prepare
 from radloop.imaging.ct.volume import Volume
 from radloop.imaging.dicom import frame_count
-from radloop.imaging.errors import Unreadable
 from radloop.imaging.radiograph.decode import damage_as_unreadable, decode
 from radloop.imaging.radiograph.picture import encode_png
+from radloop.inputs import formats
+from radloop.inputs.errors import Unreadable
+from radloop.inputs.label_table import Row, read_table
+from radloop.inputs.names import Miss, image_name, match_names, name_forms
+from radloop.inputs.table_findings import infer_findings
 from radloop.platform.keys import Keys
-from radloop.rules.images.names import Miss, image_name, match_names, name_forms
-from radloop.rules.labels.inference import infer_findings
-from radloop.rules.labels.table import Row, read_table
 from radloop.schemas.base import fold
 from radloop.schemas.labels import CODES
+from radloop.schemas.projects import TaskType
+from radloop.task_types import TASK_RULES
 from radloop.workflows.importing.masks import binary_mask
 from radloop.workflows.importing.volume_masks import read_volume_mask
 from radloop_worker.learning.arrays import NOT_READ, Floats, Labels
@@ -35,7 +37,7 @@ _KEYS = Keys("nothing is stored")
 @dataclass(frozen=True)
 class Dataset:
     findings: list[str]
-    multiclass: bool
+    task: TaskType
     previews: list[bytes]
     labels: Labels
     patients: NDArray[np.str_]
@@ -68,8 +70,8 @@ def load_dataset(
 ) -> Dataset:
     """The labelled images. A copy of an earlier image is left out, so that none is on both sides of a split."""
     data = table_file.read_bytes()
-    findings, multiclass = (like.findings, like.multiclass) if like else infer_findings(data)
-    table = read_table(data, findings, multiclass=multiclass)
+    findings, task = (like.findings, like.task) if like else infer_findings(data)
+    table = read_table(data, findings, TASK_RULES[task])
     problems = [f"row {problem.row}: {problem.reason}" for problem in table.problems]
     known = defaultdict(set)
     for path in (folder, *folder.rglob("*")):
@@ -116,7 +118,7 @@ def load_dataset(
         )
     return Dataset(
         findings=findings,
-        multiclass=multiclass,
+        task=task,
         previews=list(found),
         labels=np.array(
             [

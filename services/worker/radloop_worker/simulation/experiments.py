@@ -36,7 +36,7 @@ def run_experiments(
     count = rounds.plan.preset.measured * classes(rounds.goals)
     load = loader(test_images, np.arange(len(test)))
     transfers = samples(
-        rounds.maker, load, test.labels, count, rounds.rng, multiclass=test.multiclass, goals=rounds.goals
+        rounds.maker, load, test.labels, count, rounds.rng, task=test.task, goals=rounds.goals
     )
     synthetic_test = rounds.as_examples(transfers, test)
     tests = {"real": test, "synthetic": synthetic_test, "mixed": test.followed_by(synthetic_test)}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
-from radloop.platform.files import write_durably
+from radloop.files import write_durably
 from radloop_worker.jobs.encoding import features_of
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.backbone import Backbone

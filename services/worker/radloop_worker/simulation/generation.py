@@ -84,7 +84,7 @@ class Rounds:
 
     def __call__(self, read: Ids, head: Head, at_budget: bool) -> Examples:
         """What to add to the images read so far. `head` is fitted to those alone."""
-        goals = learnable_goals(self.pool.labels[read], multiclass=self.pool.multiclass)
+        goals = learnable_goals(self.pool.labels[read], task=self.pool.task)
         if len(goals) > 1 and (at_budget or len(read) - self._last_round >= self.plan.reads_per_round):
             if goals != self.goals or len(read) >= RETRAIN_GROWTH * self._trained_at:
                 self._train(read, goals)
@@ -137,7 +137,7 @@ class Rounds:
     def _merit(self, scores: Scores) -> Floats:
         if self.arm != "cagan-entropy":
             return equation_8(scores)
-        return entropy(torch.from_numpy(scores.probabilities), self.pool.multiclass).sum(1).numpy()
+        return entropy(torch.from_numpy(scores.probabilities), self.pool.task).sum(1).numpy()
 
     def _train(self, read: Ids, goals: list[Goal]) -> None:
         self.goals, self._trained_at = goals, len(read)
@@ -148,7 +148,7 @@ class Rounds:
         films = Films(
             _squares([previews[row] for row in read], side),
             self.pool.labels[read],
-            self.pool.multiclass,
+            self.pool.task,
             _squares(list(outlined), side),
             _squares(list(outlined.values()), side),
         )

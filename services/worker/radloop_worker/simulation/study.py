@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from radloop.errors import Invalid
+from radloop.inputs.label_table import NOTHING_FOUND
 from radloop.rules.cycles.pace import reads_between_cycles
-from radloop.rules.labels.table import NOTHING_FOUND
 from radloop.schemas.projects import ProjectSettings, fold_finding
 from radloop_worker.learning.arrays import PRESENT, Grey, Ids, Labels, Vectors
 from radloop_worker.learning.evaluation import Estimate, Evaluator
@@ -21,6 +21,7 @@ from radloop_worker.learning.operating_point import operating_figures
 from radloop_worker.learning.paper_model import fit_paper_head
 from radloop_worker.learning.projection import SAMPLE, Projection
 from radloop_worker.learning.replay import Stage, replay
+from radloop_worker.learning.task_types import TASK_TYPES
 from radloop_worker.simulation.dataset import Dataset
 from radloop_worker.simulation.experiments import mean_of_reports, run_experiments
 from radloop_worker.simulation.generation import Plan, Rounds
@@ -71,7 +72,11 @@ def run_study(
             raise Invalid("There are too few patients to keep some for testing.")
         project = np.asarray if paper else Projection.fit(features[rows[:SAMPLE]]).project
         every = Examples(
-            project(features), dataset.labels, patients, np.ones(len(dataset), np.bool_), dataset.multiclass
+            project(features),
+            dataset.labels,
+            patients,
+            np.ones(len(dataset), np.bool_),
+            TASK_TYPES[dataset.task],
         )
         pool, evaluator = (
             every[rows],
@@ -133,7 +138,7 @@ class _Judge:
         if not aucs:
             raise Invalid("The test patients do not include both a case and a non-case of any finding.")
         present = self.pool.labels == PRESENT
-        if self.dataset.multiclass:  # every class but the normal one, or else the commonest
+        if TASK_TYPES[self.dataset.task].exclusive:  # every class but the normal one, or else the commonest
             normal = [
                 at for at, name in enumerate(self.dataset.findings) if fold_finding(name) in NOTHING_FOUND
             ]

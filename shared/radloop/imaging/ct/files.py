@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from radloop.imaging import formats
 from radloop.imaging.ct.instances import Instance, decode_instance, same_grid
 from radloop.imaging.ct.nifti import read_nifti
 from radloop.imaging.ct.stacking import stack
 from radloop.imaging.ct.volume import Volume, has_few_values
-from radloop.imaging.errors import NotAnImage, Unreadable
+from radloop.inputs import formats
+from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.platform.keys import Keys
 
 

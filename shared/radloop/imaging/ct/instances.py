@@ -10,9 +10,9 @@ from pydicom.dataset import Dataset
 
 from radloop.imaging.ct.volume import Voxels, check_volume_size, to_voxels
 from radloop.imaging.dicom import decode_frames, frame_count, read_dicom, set_pixels
-from radloop.imaging.errors import NotAnImage, Unreadable
 from radloop.imaging.radiograph.decode import SourceIds, clean_header, damage_as_unreadable, pixel_digest
 from radloop.imaging.radiograph.display import frame_attributes, numbers
+from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.platform.keys import Keys
 
 Vector = NDArray[np.float64]

@@ -2,7 +2,7 @@ import threading
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from radloop.imaging import formats
+from radloop.inputs import formats
 
 _in_memory = threading.RLock()
 _LARGER_THAN_A_SLICE = 2**23

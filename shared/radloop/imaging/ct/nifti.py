@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radloop.imaging.ct.volume import Volume, check_volume_size, to_voxels
-from radloop.imaging.errors import Unreadable
+from radloop.inputs.errors import Unreadable
 
 NIFTI = "application/x-nifti-gz"
 logging.getLogger("nibabel").disabled = logging.getLogger("nibabel.global").disabled = True

@@ -8,7 +8,7 @@ from pydicom.dataset import Dataset
 
 from radloop.imaging.ct.instances import Vector, depth, slices_of
 from radloop.imaging.ct.volume import Volume, Voxels, check_volume_size
-from radloop.imaging.errors import Unreadable
+from radloop.inputs.errors import Unreadable
 
 _SAME_PLACE_MM = 0.01
 # Of the usual gap. Positions are written with few decimals.

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from radloop.imaging.errors import Unreadable
-from radloop.imaging.limits import MAX_SLICES, MAX_VOXELS, MOST_MASK_VALUES, check_size
 from radloop.imaging.radiograph.picture import Picture
+from radloop.inputs.errors import Unreadable
+from radloop.inputs.limits import MAX_SLICES, MAX_VOXELS, MOST_MASK_VALUES, check_size
 
 Voxels = NDArray[np.int16]
 # The lung window.

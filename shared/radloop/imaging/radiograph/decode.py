@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.dataset import Dataset
 
-from radloop.imaging import formats
 from radloop.imaging.deidentify import deidentify
 from radloop.imaging.dicom import decode_pixels, read_dicom, set_pixels, write_dicom
-from radloop.imaging.errors import Unreadable
-from radloop.imaging.patient_ids import real_patient_id
 from radloop.imaging.radiograph.display import dicom_picture, frame_attributes, numbers
 from radloop.imaging.radiograph.picture import Picture, decode_png, encode_png
 from radloop.imaging.radiograph.raster import read_raster
+from radloop.inputs import formats
+from radloop.inputs.errors import Unreadable
+from radloop.inputs.patient_ids import real_patient_id
 from radloop.platform.keys import Keys
 
 DICOM = "application/dicom"

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, TiffImagePlugin
 
 from radloop.imaging.depth import to_16_bits
-from radloop.imaging.errors import Unreadable
-from radloop.imaging.limits import check_size
 from radloop.imaging.radiograph.picture import has_colour
+from radloop.inputs.errors import Unreadable
+from radloop.inputs.limits import check_size
 
 Image.MAX_IMAGE_PIXELS = None  # `check_size` has the limit, and a better message
 

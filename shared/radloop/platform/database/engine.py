@@ -82,6 +82,16 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, StoreAway | OperationalError | InterfaceError | PoolTimeout)
 
 
+@contextmanager
+def unless_outage() -> Iterator[None]:
+    """For what may be left undone while a store is away. Any other error is a fault, and is raised."""
+    try:
+        yield
+    except Exception as error:
+        if not is_outage(error):
+            raise
+
+
 def after_commit(db: Session, action: Callable[[], object]) -> None:
     db.info.setdefault("after_commit", []).append(action)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from radloop.errors import NotFound, StoreAway
-from radloop.platform.files import sync_folder, write_durably
+from radloop.files import sync_folder, write_durably
 
 
 class FolderStore:

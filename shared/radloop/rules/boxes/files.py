@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from radloop.errors import Invalid
-from radloop.platform.spreadsheets import read_sheet
-from radloop.rules.labels.table import FILE_HEADINGS, FINDINGS_HEADINGS, NOTHING_FOUND, find_column
+from radloop.inputs.label_table import FILE_HEADINGS, FINDINGS_HEADINGS, NOTHING_FOUND, find_column
+from radloop.inputs.spreadsheets import read_sheet
 from radloop.schemas.base import RowProblem
 from radloop.schemas.boxes import Rectangle
 

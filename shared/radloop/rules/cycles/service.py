@@ -7,8 +7,9 @@ from radloop.rules.audit import record
 from radloop.rules.instance.presence import can_train_on_gpu
 from radloop.rules.jobs import lifecycle
 from radloop.rules.projects.members import require_member
-from radloop.schemas.cycles import GENERATING, CycleOut, NewCycle, Recipe, SizePreset, Trigger
+from radloop.schemas.cycles import CycleOut, NewCycle, SizePreset, Trigger
 from radloop.schemas.jobs import ACTIVE, JobKind, JobQueue, JobState
+from radloop.schemas.recipes import GENERATORS, Recipe
 from radloop.tables.jobs import Job
 from radloop.tables.projects import Project
 from radloop.tables.users import User
@@ -29,7 +30,8 @@ def start_cycle(
     db: Session, broker: Broker, project: Project, new: NewCycle, trigger: Trigger, *, by: User | None
 ) -> Job:
     """`project` is locked. Asking again gives the same cycle: a training until it ends, `rank` until it begins."""
-    if project.is_ct and (new.recipe in GENERATING or new.network != "default"):
+    lacks_recipe = new.recipe in GENERATORS and not project.traits.has_generators
+    if lacks_recipe or (project.traits.volumetric and new.network != "default"):
         raise Invalid(
             "A CT project has the recipes `rank`, and `finetune` for its 3D ensemble, with no `network`."
         )
@@ -41,7 +43,7 @@ def start_cycle(
     queue = JobQueue.FAST if new.recipe is Recipe.RANK else JobQueue.TRAIN
     needs_gpu = queue is JobQueue.TRAIN and new.preset in _GPU_SIZES and can_train_on_gpu(db)
     job = lifecycle.submit(db, broker, project.id, JobKind.CYCLE, queue, params, needs_gpu=needs_gpu)
-    if new.recipe in GENERATING:
+    if new.recipe in GENERATORS:
         project.learning.generated_at_labels = project.learning.training_labels
     if by:
         record(db, by, "cycle.start", project_id=project.id, subject=job.id, recipe=new.recipe)

@@ -12,8 +12,9 @@ from radloop.rules.cycles.pace import reads_between_cycles
 from radloop.rules.cycles.service import cycles_of, start_cycle
 from radloop.rules.projects.lock import lock_project
 from radloop.rules.queue.batches import awaiting_first_read, waiting_synthetic
-from radloop.schemas.cycles import NewCycle, Recipe, Trigger
+from radloop.schemas.cycles import NewCycle, Trigger
 from radloop.schemas.jobs import ACTIVE, JobQueue, JobState
+from radloop.schemas.recipes import Recipe
 from radloop.tables.base import utcnow
 from radloop.tables.jobs import Job
 from radloop.tables.projects import Project
@@ -54,7 +55,7 @@ def _generation_is_due(db: Session, project: Project) -> bool:
         not settings.automatic_cycles
         or project.learning.paused_because
         or project.synthetic_stopped
-        or project.is_ct
+        or not project.traits.has_generators
     ):
         return False
     if project.learning.training_labels < max(

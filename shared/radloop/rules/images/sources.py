@@ -9,9 +9,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from radloop.errors import Forbidden
+from radloop.inputs.names import Miss, match_names, name_forms
 from radloop.platform.database.engine import chunks, insert_new
 from radloop.platform.keys import Keys
-from radloop.rules.images.names import Miss, match_names, name_forms
 from radloop.schemas.images import ImageStatus, SourceOut
 from radloop.tables.images import Image, ImageName, SourceLink
 from radloop.tables.users import User

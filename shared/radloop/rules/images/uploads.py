@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import PurePosixPath
 
-from radloop.imaging import formats
-from radloop.imaging.errors import NotAnImage, Unreadable
-from radloop.imaging.limits import MAX_FILE_BYTES
+from radloop.inputs import formats
+from radloop.inputs.errors import NotAnImage, Unreadable
+from radloop.inputs.limits import MAX_FILE_BYTES
 from radloop.schemas.images import FileResult, Verdict
 
 MAX_ARCHIVE_BYTES = 8 * 2**30

@@ -6,9 +6,9 @@ from sqlalchemy import select
 
 from radloop.backend import Backend
 from radloop.errors import Unavailable
+from radloop.files import write_durably
 from radloop.platform.database.migrate import migrate
 from radloop.platform.database.statistics import describe_to_planner
-from radloop.platform.files import write_durably
 from radloop.platform.keys import KEY_FILE
 from radloop.rules.audit import record
 from radloop.tables.audit_seals import begin_chain

@@ -1,16 +1,16 @@
 """A worker's hold on a job."""
 
 import logging
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import select, update
-from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
+from radloop.platform.database.engine import unless_outage
+from radloop.platform.heartbeat import heartbeat
 from radloop.rules.projects.lock import lock_project
 from radloop.schemas.jobs import JobKind, JobState
 from radloop.tables.base import utcnow
@@ -48,21 +48,14 @@ class Attempt:
             )
         return cls(backend, claimed) if claimed else None
 
-    @contextmanager
-    def heartbeat(self) -> Iterator[None]:
+    def heartbeat(self) -> AbstractContextManager[None]:
         """Keep the job alive through steps that cannot report."""
-        done = threading.Event()
 
         def beat() -> None:
-            with suppress(Superseded):
-                while not done.wait(self.backend.settings.job_timeout_seconds / 5):
-                    self.note()
+            with suppress(Superseded):  # the job finds out at its next report
+                self.note()
 
-        threading.Thread(target=beat, daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
+        return heartbeat(beat, self.backend.settings.job_timeout_seconds / 5)
 
     def report(self, progress: float, stage: str, seconds_left: int | None = None) -> None:
         self.progress = progress
@@ -70,7 +63,7 @@ class Attempt:
 
     def note(self, **changes: Any) -> None:
         """Work goes on while the database is away. It cannot be published without it."""
-        with suppress(DBAPIError), self.backend.database.write() as db:
+        with unless_outage(), self.backend.database.write() as db:
             self._update(db, **changes)
 
     def give_back(self, why: str, **changes: Any) -> None:

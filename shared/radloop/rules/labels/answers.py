@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 from radloop.errors import Invalid
-from radloop.rules.labels.classes import complete
 from radloop.schemas.labels import Answer
 from radloop.schemas.projects import fold_finding
 from radloop.tables.projects import Finding, Project
@@ -29,16 +28,8 @@ def answers_by_key(
         raise Invalid("A finding is answered twice, under different spellings.")
     kept = answers_by_name(project.retired_findings, earlier)
     kept = {name: answer for name, answer in kept.items() if name not in named}
-    if project.multiclass and Answer.PRESENT in named.values():
-        kept = dict.fromkeys(kept, Answer.ABSENT)
-    elif project.multiclass and Answer.UNCERTAIN in named.values():
-        kept = {
-            name: Answer.UNCERTAIN if answer is Answer.PRESENT else answer for name, answer in kept.items()
-        }
-    named |= kept
-    named = complete(
-        named, list(dict.fromkeys([*project.finding_names, *named])), multiclass=project.multiclass
-    )
+    named |= project.task_rules.carry_over(kept, named)
+    named = project.task_rules.complete(named, list(dict.fromkeys([*project.finding_names, *named])))
     return {finding.key: named[finding.name] for finding in project.all_findings if finding.name in named}
 
 

@@ -1,6 +1,6 @@
 """An image's label, from its reads: adjudication wins, then the readers, then the latest table."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 from uuid import UUID
@@ -12,22 +12,20 @@ from radloop.platform.database.engine import insert_new
 from radloop.schemas.labels import Answer, Source
 from radloop.tables.labels import Label, Read
 from radloop.tables.projects import Project
+from radloop.task_types import TaskRules
 
 Answers = dict[str, str]
 _READS = select(Read).where(Read.image_id.in_(bindparam("images", expanding=True))).order_by(Read.id)
 
 
-def derive(reads: Sequence[Read], *, multiclass: bool) -> Answers:
-    """`reads` are oldest first. Each finding takes the best source that answered it."""
-    readers = latest_by_reader(reads).values()
-    layers = [read.answers for read in reads if read.source is Source.TABLE]
-    if readers:
-        layers.append(_consensus([read.answers for read in readers], multiclass=multiclass))
+def derive(reads: Sequence[Read], rules: TaskRules) -> Answers:
+    """`reads` are oldest first."""
+    sources = [read.answers for read in reads if read.source is Source.TABLE]
+    if readers := latest_by_reader(reads).values():
+        sources.append(rules.consensus([read.answers for read in readers]))
     if adjudication := standing_adjudication(reads):
-        layers.append(adjudication.answers)
-    if multiclass:  # mixing sources could leave two classes present
-        return dict(layers[-1]) if layers else {}
-    return {finding: answer for layer in layers for finding, answer in layer.items()}
+        sources.append(adjudication.answers)
+    return rules.merge(sources)
 
 
 def latest_by_reader(reads: Iterable[Read]) -> dict[int, Read]:
@@ -74,7 +72,7 @@ def store_labels(db: Session, project: Project, every_read: Mapping[UUID, Sequen
         {
             "image_id": image_id,
             "project_id": project.id,
-            "answers": derive(reads, multiclass=project.multiclass),
+            "answers": derive(reads, project.task_rules),
             "source": min((read.source for read in current_reads(reads)), key=list(Source).index),
             "readers": len(latest_by_reader(reads)),
             "disputed": _disputed(reads, project),
@@ -86,32 +84,9 @@ def store_labels(db: Session, project: Project, every_read: Mapping[UUID, Sequen
 
 def _disputed(reads: Sequence[Read], project: Project) -> bool:
     opinions = [read.answers for read in latest_by_reader(reads).values()]
-    adjudication = standing_adjudication(reads)
-    if len(opinions) < 2 or (adjudication and project.multiclass):
+    if len(opinions) < 2:
         return False
-    unsettled = {finding.key for finding in project.findings} - set(
-        adjudication.answers if adjudication else ()
-    )
+    adjudication = standing_adjudication(reads)
+    findings = {finding.key for finding in project.findings}
+    unsettled = project.task_rules.unsettled(findings, set(adjudication.answers if adjudication else ()))
     return any(len({each[key] for each in opinions if key in each}) > 1 for key in unsettled)
-
-
-def _consensus(opinions: list[Answers], *, multiclass: bool) -> Answers:
-    """The answer of more than half of those who gave one; otherwise uncertain."""
-    votes: dict[str, Counter[str]] = defaultdict(Counter)
-    for opinion in opinions:
-        for finding, answer in opinion.items():
-            votes[finding][answer] += 1
-    agreed = {}
-    for finding, tally in votes.items():
-        [(answer, count)] = tally.most_common(1)
-        agreed[finding] = answer if 2 * count > tally.total() else Answer.UNCERTAIN
-    if multiclass:
-        backed = [finding for finding, tally in votes.items() if 2 * tally[Answer.PRESENT] > len(opinions)]
-        if backed:
-            return dict.fromkeys(votes, Answer.ABSENT) | {backed[0]: Answer.PRESENT}
-        # No class has a majority, so each one that somebody considered stays open.
-        return {
-            f: Answer.ABSENT if set(tally) == {Answer.ABSENT} else Answer.UNCERTAIN
-            for f, tally in votes.items()
-        }
-    return agreed

@@ -7,13 +7,14 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from radloop.platform.database.engine import chunks
-from radloop.schemas.cycles import Recipe
+from radloop.schemas.recipes import GENERATORS
 from radloop.schemas.synthetic import GeneratorState
 from radloop.tables.images import Trash
 from radloop.tables.synthetic import Generator, Provenance, TrainedOn
 
 FOLLOWED = "It followed the image that it was generated from."
 CLEARED = "It was rejected, and later cleared away."
+_EDITING = [recipe for recipe, kind in GENERATORS.items() if kind.edits_its_source]
 
 
 def made_from(db: Session, image_ids: Collection[UUID]) -> list[UUID]:
@@ -26,7 +27,7 @@ def made_from(db: Session, image_ids: Collection[UUID]) -> list[UUID]:
 
 def deformed_from(db: Session, image_id: UUID) -> list[UUID]:
     """The film whose own pixels the image is made of, if there is one."""
-    sources = select(Provenance.source_id).join(Generator).where(Generator.recipe == Recipe.CAGAN)
+    sources = select(Provenance.source_id).join(Generator).where(Generator.recipe.in_(_EDITING))
     return list(db.scalars(sources.where(Provenance.image_id == image_id)))
 
 

@@ -14,8 +14,8 @@ from radloop.imaging.ct.nifti import NIFTI, read_nifti, write_nifti
 from radloop.imaging.ct.stacking import stack
 from radloop.imaging.ct.volume import Volume
 from radloop.imaging.dicom import read_dicom
-from radloop.imaging.errors import Unreadable
 from radloop.imaging.radiograph.picture import Picture
+from radloop.inputs.errors import Unreadable
 from radloop.platform.objects.reading import read_object
 from radloop.platform.objects.store import ObjectStore
 from radloop.rules.audit import record

@@ -10,15 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote, urlencode
 
-import httpx
+import httpx2
 from pydicom.datadict import tag_for_keyword
 
 from radloop.backend import Backend
 from radloop.errors import BadGateway, Invalid, NotFound
-from radloop.imaging.limits import MAX_FILE_BYTES
+from radloop.inputs.limits import MAX_FILE_BYTES
+from radloop.inputs.names import Miss
 from radloop.platform.settings import Pacs
 from radloop.rules.audit import record
-from radloop.rules.images.names import Miss
 from radloop.rules.images.sources import find_images, require_reidentification
 from radloop.rules.images.uploads import Upload
 from radloop.schemas.dicomweb import Pull, PullResult
@@ -26,7 +26,7 @@ from radloop.schemas.images import FileResult, Verdict
 from radloop.tables.projects import Project
 from radloop.tables.users import User
 from radloop.workflows.dicomweb.multipart import split_parts
-from radloop.workflows.ingest.intake import ingest
+from radloop.workflows.intake import ingest
 
 _STUDY, _SERIES, _INSTANCE = "0020000D", "0020000E", "00080018"
 _AS_STORED = 'multipart/related; type="application/dicom"; transfer-syntax=*'
@@ -71,7 +71,7 @@ def pull(backend: Backend, project: Project, request: Pull, *, by: User) -> Pull
 
 
 def _pull_series(
-    backend: Backend, project: Project, http: httpx.Client, path: str, by: User
+    backend: Backend, project: Project, http: httpx2.Client, path: str, by: User
 ) -> Iterator[FileResult]:
     instances: dict[str, None] = {}
     while True:
@@ -97,21 +97,21 @@ def _pull_series(
 
 
 @contextmanager
-def _connection(peer: Pacs) -> Iterator[httpx.Client]:
+def _connection(peer: Pacs) -> Iterator[httpx2.Client]:
     """Redirects, proxies and the URLs in replies are never followed: only the configured address is called."""
     headers = {"Authorization": f"Bearer {peer.token.get_secret_value()}"} if peer.token else {}
     auth = (peer.username, peer.password.get_secret_value()) if peer.username else None
     verify = ssl.create_default_context()
     try:
-        with httpx.Client(
+        with httpx2.Client(
             base_url=peer.url, headers=headers, auth=auth, timeout=120, trust_env=False, verify=verify
         ) as http:
             yield http
-    except httpx.HTTPError as error:  # its text would quote the query
+    except httpx2.HTTPError as error:  # its text would quote the query
         raise BadGateway(f"The PACS cannot be reached ({type(error).__name__}).") from None
 
 
-def _search(http: httpx.Client, path: str, query: dict[str, str], *tags: str) -> list[list[str]]:
+def _search(http: httpx2.Client, path: str, query: dict[str, str], *tags: str) -> list[list[str]]:
     # Wildcards stay as they are: Orthanc finds nothing for an encoded one.
     encoded = urlencode(query, safe="*?^,", quote_via=quote)
     response = http.get(f"{path}?{encoded}", headers={"Accept": "application/dicom+json"})
@@ -131,7 +131,7 @@ def _search(http: httpx.Client, path: str, query: dict[str, str], *tags: str) ->
     raise BadGateway("The PACS did not answer with DICOM JSON. Check that its URL is a DICOMweb root.")
 
 
-def _download(http: httpx.Client, path: str) -> list[bytes]:
+def _download(http: httpx2.Client, path: str) -> list[bytes]:
     with http.stream("GET", path, headers={"Accept": _AS_STORED}) as response:
         if not response.is_success:
             raise Invalid(f"The PACS answered {response.status_code} {response.reason_phrase}.")

@@ -8,12 +8,12 @@ from pydicom.dataset import Dataset
 from radloop.backend import Backend
 from radloop.errors import Invalid
 from radloop.imaging.dicom import read_dicom
-from radloop.imaging.formats import HEAD_BYTES, Format, sniff
+from radloop.inputs.formats import HEAD_BYTES, Format, sniff
 from radloop.rules.images.uploads import Upload
 from radloop.schemas.images import FileResult, Verdict
 from radloop.tables.projects import Project
 from radloop.tables.users import User
-from radloop.workflows.ingest.intake import ingest
+from radloop.workflows.intake import ingest
 
 _CANNOT_UNDERSTAND = 0xC000
 _CLASS_NOT_SUPPORTED = 0x0122

@@ -5,9 +5,6 @@ from collections.abc import Iterator
 
 from sqlalchemy import select
 
-from radloop.imaging.radiograph.picture import Picture
-from radloop.platform.objects.store import ObjectStore
-from radloop.rules.images.storage import load_original, load_whole_file
 from radloop.schemas.labels import Answer
 from radloop.schemas.projects import EXPORT_COLUMNS
 from radloop.tables.images import Image
@@ -16,18 +13,20 @@ from radloop.tables.projects import Project
 from radloop.workflows.exports.archive import Member
 from radloop.workflows.exports.labels import csv_of, label_line
 from radloop.workflows.exports.records import Export, Record
+from radloop.workflows.modalities import HANDLERS
 
 
 def training_folder(export: Export) -> Iterator[Member]:
-    lines, is_ct = [], export.project.is_ct
-    suffix = "nii.gz" if is_ct else "png"
+    handler = HANDLERS[export.project.modality]
+    suffix = handler.EXPORT_SUFFIX
+    lines = []
     for page in export.labelled(~Image.retired):
         with export.backend.database.read() as db:
             wanted = Mask.image_id.in_([record.image.id for record in page])
             masks = dict(db.execute(select(Mask.image_id, Mask.file).where(wanted)).all())
         for record in page:
             name = f"{_folder(export.project, record)}/{record.image.id}.{suffix}"
-            if (file := export.file_of(record, load_whole_file if is_ct else _rendered)) is None:
+            if (file := export.file_of(record, handler.export_file)) is None:
                 continue
             yield name, [file]
             if mask := masks.get(record.image.id):
@@ -37,16 +36,10 @@ def training_folder(export: Export) -> Iterator[Member]:
     yield "labels.csv", csv_of(export, ("file", "patient", *EXPORT_COLUMNS), [lines])
 
 
-def _rendered(objects: ObjectStore, image: Image) -> bytes:
-    picture = load_original(objects, image)
-    assert isinstance(picture, Picture)
-    return picture.rendered_png()
-
-
 def _folder(project: Project, record: Record) -> str:
     """Synthetic images lie apart, so that nobody trains on them unawares."""
     top = "synthetic" if record.image.synthetic else record.split
-    if not project.multiclass:
+    if not project.task_rules.EXCLUSIVE:
         return top
     # A folder for each class, as torchvision's ImageFolder expects. The number keeps them in the project's order.
     for place, finding in enumerate(project.findings):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from radloop.platform.spreadsheets import csv_text
+from radloop.inputs.spreadsheets import csv_text
 from radloop.rules.labels.answers import answers_by_name
 from radloop.rules.labels.derive import current_reads
 from radloop.schemas.labels import CODES

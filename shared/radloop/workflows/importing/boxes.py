@@ -5,11 +5,11 @@ from sqlalchemy import select
 
 from radloop.backend import Backend
 from radloop.errors import Invalid
+from radloop.inputs.names import Miss
 from radloop.platform.database.engine import chunks
 from radloop.rules.audit import record
 from radloop.rules.boxes.files import BoxRow, Size, read_boxes
 from radloop.rules.boxes.geometry import fit_inside
-from radloop.rules.images.names import Miss
 from radloop.rules.images.sources import find_images
 from radloop.rules.labels.answers import find_finding
 from radloop.rules.projects.lock import lock_project
@@ -28,7 +28,7 @@ def import_boxes(
 
     `side` says that the boxes were drawn on square copies of that size, whatever the file implies.
     """
-    if project.is_ct:
+    if not project.traits.has_boxes:
         raise Invalid("A CT project takes no boxes.")
     rows, problems = read_boxes(data)
     with backend.database.read() as db:

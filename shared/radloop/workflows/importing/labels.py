@@ -7,12 +7,12 @@ from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
+from radloop.inputs.label_table import Row, Table
+from radloop.inputs.names import Miss
 from radloop.platform.database.engine import chunks
 from radloop.rules.audit import record
-from radloop.rules.images.names import Miss
 from radloop.rules.images.sources import find_images, remember_sources
 from radloop.rules.labels.derive import derive, reads_of, refresh_labels
-from radloop.rules.labels.table import Row, Table
 from radloop.rules.patients.identity import name_patients
 from radloop.rules.patients.splits import move_unfixed, stratified_splits
 from radloop.rules.projects.lock import lock_project
@@ -141,7 +141,7 @@ def add_table_reads(db: Session, project: Project, labels: Labels, user_id: int)
     rows = []
     for image_id, answers in labels.items():
         tables = [read for read in earlier[image_id] if read.source is Source.TABLE]
-        if not answers.items() <= derive(tables, multiclass=project.multiclass).items():
+        if not answers.items() <= derive(tables, project.task_rules).items():
             rows.append({"image_id": image_id, "answers": answers, "revision": len(tables) + 1})
     if rows:
         shared = {"project_id": project.id, "user_id": user_id, "source": Source.TABLE}

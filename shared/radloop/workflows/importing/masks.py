@@ -7,14 +7,14 @@ from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
 from radloop.errors import Damaged, NotFound
-from radloop.imaging import formats
 from radloop.imaging.ct.nifti import NIFTI
-from radloop.imaging.errors import Unreadable
-from radloop.imaging.limits import MOST_MASK_VALUES
 from radloop.imaging.radiograph.decode import decode
 from radloop.imaging.radiograph.picture import encode_png
+from radloop.inputs import formats
+from radloop.inputs.errors import Unreadable
+from radloop.inputs.limits import MOST_MASK_VALUES
+from radloop.inputs.names import Miss, image_name
 from radloop.rules.audit import record
-from radloop.rules.images.names import Miss, image_name
 from radloop.rules.images.sources import find_images
 from radloop.rules.images.uploads import Upload, refusal, unpack
 from radloop.rules.projects.lock import lock_project

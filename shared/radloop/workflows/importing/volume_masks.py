@@ -6,12 +6,12 @@ import numpy as np
 
 from radloop.backend import Backend
 from radloop.errors import NotFound
-from radloop.imaging import formats
 from radloop.imaging.ct.lungs import Inside, find_chest, stretched
 from radloop.imaging.ct.memory import one_volume
 from radloop.imaging.ct.nifti import read_nifti, write_nifti
 from radloop.imaging.ct.volume import Volume, has_few_values
-from radloop.imaging.errors import Unreadable
+from radloop.inputs import formats
+from radloop.inputs.errors import Unreadable
 from radloop.rules.images import storage
 from radloop.rules.images.trash import forget_pixels
 from radloop.rules.images.volume_storage import save_volume

@@ -11,7 +11,7 @@ from radloop.errors import Damaged
 from radloop.imaging.ct.memory import one_volume
 from radloop.imaging.ct.stacking import stack
 from radloop.imaging.dicom import read_dicom
-from radloop.imaging.errors import Unreadable
+from radloop.inputs.errors import Unreadable
 from radloop.platform.database.engine import insert_new
 from radloop.platform.objects.reading import read_object
 from radloop.rules.images import storage

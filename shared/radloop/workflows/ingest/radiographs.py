@@ -12,9 +12,9 @@ from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
 from radloop.imaging.ct.nifti import NIFTI
-from radloop.imaging.errors import Unreadable
-from radloop.imaging.patient_ids import real_patient_id
 from radloop.imaging.radiograph.decode import Decoded, SourceIds, decode, header_text, hold_reason
+from radloop.inputs.errors import Unreadable
+from radloop.inputs.patient_ids import real_patient_id
 from radloop.rules.audit import record
 from radloop.rules.images import storage
 from radloop.rules.images.sources import remember_names, remember_sources

@@ -20,9 +20,9 @@ from radloop.imaging.ct.nifti import NIFTI
 from radloop.imaging.ct.stacking import is_even
 from radloop.imaging.ct.volume import Volume
 from radloop.imaging.dicom import frame_count, read_dicom, write_dicom
-from radloop.imaging.errors import Unreadable
-from radloop.imaging.patient_ids import real_patient_id
 from radloop.imaging.radiograph.decode import SourceIds, header_text, hold_reason
+from radloop.inputs.errors import Unreadable
+from radloop.inputs.patient_ids import real_patient_id
 from radloop.platform.objects.reading import read_object
 from radloop.rules.audit import record
 from radloop.rules.images import storage

@@ -44,7 +44,7 @@ def change_finding(
         finding.name = change.name
     if change.retired is not None and change.retired != finding.retired:
         finding.retired = change.retired
-        if len(project.findings) < 1 + project.multiclass:
+        if len(project.findings) < 1 + project.task_rules.EXCLUSIVE:
             raise Conflict("A project needs a finding, and a multi-class project two. Add another first.")
         project.note_change()
         # Readers may have differed over this finding alone.

@@ -10,13 +10,13 @@ from sqlalchemy.orm import Session
 
 from radloop.rules.cycles.service import cycles_of
 from radloop.rules.models.registry import named_metrics
-from radloop.schemas.cycles import Recipe
 from radloop.schemas.images import ImageStatus
 from radloop.schemas.jobs import JobState
 from radloop.schemas.labels import Source
 from radloop.schemas.models import Gain, Trend
 from radloop.schemas.projects import FindingCount, ProjectStatus
 from radloop.schemas.queue import TaskState
+from radloop.schemas.recipes import Recipe
 from radloop.tables.images import Image, eligible
 from radloop.tables.jobs import Job
 from radloop.tables.labels import Label, Read

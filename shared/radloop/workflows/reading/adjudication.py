@@ -31,7 +31,7 @@ from radloop.workflows.reading.reader_view import study_views
 from radloop.workflows.reading.reads import add_read, describe_read, read_content, says
 
 
-def list_disputes(db: Session, project: Project, limit: int) -> Disputes:
+def list_disputes(db: Session, project: Project, limit: int, offset: int = 0) -> Disputes:
     """Images whose readers differ, once every wanted read is in."""
     awaited = exists().where(Task.image_id == Label.image_id, Task.state.in_(LIVE))
     disputed = (
@@ -40,7 +40,8 @@ def list_disputes(db: Session, project: Project, limit: int) -> Disputes:
         .where(Label.project_id == project.id, Label.disputed, in_play(project), ~awaited)
     )
     total = db.scalar(disputed.with_only_columns(func.count(Label.image_id))) or 0
-    return Disputes(total=total, image_ids=list(db.scalars(disputed.order_by(Image.draw).limit(limit))))
+    page = disputed.order_by(Image.draw).limit(limit).offset(offset)
+    return Disputes(total=total, image_ids=list(db.scalars(page)))
 
 
 def list_settled(db: Session, project: Project, limit: int) -> list[Settled]:

@@ -34,7 +34,7 @@ def raise_flag(db: Session, task_id: UUID, comment: str, *, by: User) -> None:
         record(db, by, "flag.raise", project_id=project.id, subject=task.image_id)
 
 
-def list_flags(db: Session, project: Project, user: User, limit: int) -> list[FlagOut]:
+def list_flags(db: Session, project: Project, user: User, limit: int, offset: int) -> list[FlagOut]:
     """Open ones first, and the newest first among them."""
     seen = seen_by(user, Flag.image_id)
     flags = select(Flag, User.name, seen).join(User).where(Flag.project_id == project.id)
@@ -44,7 +44,7 @@ def list_flags(db: Session, project: Project, user: User, limit: int) -> list[Fl
             | {"reader": name, "comment": flag.comment if is_seen or user.role is not Role.READER else None}
         )
         for flag, name, is_seen in db.execute(
-            flags.order_by(Flag.resolved_at.is_not(None), Flag.id.desc()).limit(limit)
+            flags.order_by(Flag.resolved_at.is_not(None), Flag.id.desc()).limit(limit).offset(offset)
         )
     ]
 

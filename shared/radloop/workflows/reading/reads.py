@@ -92,7 +92,7 @@ def read_content(
     """The request, checked, as the columns of a `Read`."""
     answers = answers_by_key(project, given.findings, revises.answers if revises else {})
     boxes = []
-    if given.boxes and project.is_ct:
+    if given.boxes and not project.traits.has_boxes:
         raise Invalid("A read of a volume takes no boxes.")
     for box in given.boxes:
         finding, image = find_finding(project, box.finding, or_retired=True), db.get_one(Image, image_id)

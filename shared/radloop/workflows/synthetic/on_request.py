@@ -10,9 +10,9 @@ from radloop.rules.jobs.waiting import ask_worker
 from radloop.rules.labels.answers import find_finding
 from radloop.rules.patients.splits import fix_labelled_splits
 from radloop.rules.projects.lock import lock_project
-from radloop.schemas.cycles import Recipe
 from radloop.schemas.jobs import JobKind
 from radloop.schemas.patients import Split
+from radloop.schemas.recipes import Recipe
 from radloop.schemas.synthetic import Generate, Generated, GeneratorState
 from radloop.tables.images import Image, in_play
 from radloop.tables.labels import Label
@@ -26,7 +26,7 @@ def generate_from(backend: Backend, image: Image, wanted: Generate, *, by: User)
     with backend.database.write() as db:
         project = lock_project(db, image.project_id)
         finding = find_finding(project, wanted.finding)
-        if project.multiclass and not wanted.present:
+        if project.task_rules.EXCLUSIVE and not wanted.present:
             raise Invalid("In a multi-class project, name the class that the image is to become.")
         source = select(Image.id).join(Patient).join(Label).where(Image.id == image.id, in_play(project))
         if not db.scalar(source.where(~Image.synthetic, Patient.split == Split.TRAIN)):

@@ -9,7 +9,7 @@ from enum import StrEnum
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 from cryptography import x509
 from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
@@ -169,9 +169,9 @@ def _sign_on(backend: Backend) -> str | None:
     if (provider := backend.settings.oidc) is None:
         return None
     try:
-        reply = httpx.get(provider.metadata_url, trust_env=False, verify=ssl.create_default_context())
+        reply = httpx2.get(provider.metadata_url, trust_env=False, verify=ssl.create_default_context())
         return f"The provider {reply.raise_for_status().json()['issuer']} answers."
-    except (httpx.HTTPError, ValueError, KeyError) as error:
+    except (httpx2.HTTPError, ValueError, KeyError) as error:
         raise Unavailable(f"{provider.metadata_url} gives no configuration: {error}") from None
 
 

@@ -11,9 +11,9 @@ from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
 from radloop.errors import Conflict, Invalid
+from radloop.files import write_durably
 from radloop.platform.database.engine import is_outage
 from radloop.platform.database.migrate import migrate, revisions
-from radloop.platform.files import write_durably
 from radloop.platform.keys import KEY_FILE, Keys, load_secret
 from radloop.platform.settings import Settings
 from radloop.rules.audit import record

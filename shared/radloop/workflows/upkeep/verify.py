@@ -105,7 +105,7 @@ def _label_problems(db: Session) -> Iterator[str]:
                 db.execute(select(Label.image_id, Label.answers).where(Label.image_id.in_(image_ids))).all()
             )
             for image_id, reads in reads_of(db, image_ids).items():
-                if labels.get(image_id) != derive(reads, multiclass=project.multiclass):
+                if labels.get(image_id) != derive(reads, project.task_rules):
                     yield f"The label of image {image_id} is not what its reads come to."
 
 

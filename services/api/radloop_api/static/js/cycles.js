@@ -5,6 +5,8 @@ import { action, html } from "./dom.js";
 /** The latest of these recipes. @param {string[]} recipes @param {number} limit @returns {Promise<any[]>} */
 export const latestCycles = (recipes, limit) => api("GET", `${project}/cycles?limit=${limit}&${recipes.map((name) => `recipe=${name}`).join("&")}`);
 
+export const generatorRecipes = (document.body.dataset.generators ?? "").split(" ");
+
 /** @param {any} cycle @param {() => unknown} then */
 export const cancelButton = ({ id, finished_at }, then) => !finished_at && action("Cancel", () => api("POST", `/cycles/${id}/cancel`).finally(then));
 

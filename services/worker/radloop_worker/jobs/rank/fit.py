@@ -156,7 +156,7 @@ def _try_synthetic(workspace: Workspace, real_fit: Fit) -> Trial:
         return Trial()
     unseen = np.zeros(len(images.image_ids), np.bool_)
     extra = Examples(
-        workspace.embedder.vectors(images.image_ids), images.labels, images.patients, unseen, real.multiclass
+        workspace.embedder.vectors(images.image_ids), images.labels, images.patients, unseen, real.task
     )
     trial = run_trial(
         real,

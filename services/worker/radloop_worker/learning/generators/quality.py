@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from radloop_worker.learning.arrays import Floats, Grey
-from radloop_worker.learning.backbone import DEFAULT_NETWORK, Backbone, square
+from radloop_worker.learning.backbone import DINOV2, Backbone, square
 
 # torchvision's ImageNet weights. Figures from the original TensorFlow weights are not comparable.
 INCEPTION = "inception_v3.tv_in1k"
@@ -73,7 +73,7 @@ class Yardstick:
             self._inception = Backbone(INCEPTION, 75 if rough else 299).to(
                 device, memory_format=torch.channels_last
             )  # type: ignore[call-overload]
-            self._dinov2 = Backbone(DEFAULT_NETWORK, 56 if rough else 224).to(device)
+            self._dinov2 = Backbone(DINOV2, 56 if rough else 224).to(device)
 
     def quick(self, images: Sequence[Grey]) -> tuple[float, float]:
         """FID and KID alone."""

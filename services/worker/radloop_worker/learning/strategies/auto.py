@@ -50,14 +50,14 @@ def _rarity(pool: Pool) -> float:
     if not pool.head or not pool.scores:
         return 0.5
     prevalence = pool.scores.probabilities[: pool.uniform].mean(0)
-    typical = 1 - prevalence.max() if pool.head.multiclass else prevalence.mean()
+    typical = 1 - prevalence.max() if pool.head.task.exclusive else prevalence.mean()
     return float(np.interp(typical, (_RARE, _COMMON), (1, 0)))
 
 
 def _positives(pool: Pool) -> int:
     """With classes, images outside the commonest one."""
     present = pool.labels == PRESENT
-    return int(present.any(1).sum() - (present.sum(0).max() if pool.head and pool.head.multiclass else 0))
+    return int(present.any(1).sum() - (present.sum(0).max() if pool.head and pool.head.task.exclusive else 0))
 
 
 class _Posterior:

@@ -10,7 +10,7 @@ def pick(batch: Batch, count: int) -> None:
     if not (head := batch.pool.head) or not (scores := batch.pool.scores):
         return
     p = torch.from_numpy(scores.probabilities)
-    errors = p - (p == p.amax(1, keepdim=True) if head.multiclass else p > 0.5).float()
+    errors = p - (p == p.amax(1, keepdim=True) if head.task.exclusive else p > 0.5).float()
     # A gradient is error x vector. Its products factorise, so the gradients are never built.
     lengths = errors.square().sum(1) * batch.vectors.square().sum(1)
     distances, merit = torch.full_like(lengths, torch.inf), lengths.numpy()

@@ -14,7 +14,7 @@ from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.optimisers import adam, cosine_decay
-from radloop_worker.learning.targets import loss_targets
+from radloop_worker.learning.task_types import TaskType
 from radloop_worker.learning.training import Stage, Training
 from radloop_worker.learning.volumes.networks import Ensemble, Layout
 from radloop_worker.learning.volumes.presets import Preset
@@ -37,15 +37,15 @@ class EnsembleTraining(Training):
         device: torch.device,
         seed: int,
         *,
-        multiclass: bool,
+        task: TaskType,
         may_mirror: bool,
     ) -> None:
         super().__init__(device, seed)
         self.cubes, self.labels, self.preset = cubes, labels, preset
-        self.multiclass, self.may_mirror = multiclass, may_mirror
-        self.chances = oversampling(labels, patients, multiclass=multiclass)
+        self.task, self.may_mirror = task, may_mirror
+        self.chances = oversampling(labels, patients, task=task)
         self._targets, self._weights = (
-            torch.from_numpy(each).to(device) for each in loss_targets(labels, multiclass=multiclass)
+            torch.from_numpy(each).to(device) for each in task.loss_targets(labels)
         )
         self.model = self.networks["model"] = Ensemble(layout).to(device)
         self.model.mean.fill_(float(np.mean([each.mean() for each in cubes])) / 255)
@@ -60,7 +60,7 @@ class EnsembleTraining(Training):
 
     def vote(self) -> Vote:
         logits = np.stack([self.model.logits(each) for each in self.cubes])
-        return Vote.fit(logits, self.labels, multiclass=self.multiclass)
+        return Vote.fit(logits, self.labels, task=self.task)
 
     def accumulate(self, at: int, cubes: Tensor, rows: Tensor, at_once: int) -> Tensor:
         """Leaves the gradient of the batch's mean loss in network `at`, having held only `at_once` of it in memory."""
@@ -70,12 +70,7 @@ class EnsembleTraining(Training):
             some = rows[start : start + at_once]
             with autocast(self.device):
                 logits = network(self.model.centred(cubes[start : start + at_once]))
-            targets, weights = self._targets[some], self._weights[some]
-            if self.multiclass:
-                loss = -(weights * targets * logits.log_softmax(1)).sum() / len(rows)
-            else:
-                loss = functional.binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
-                loss = loss / len(rows)
+            loss = (self._weights[some] * self.task.loss(logits, self._targets[some])).sum() / len(rows)
             torch.autograd.backward(loss)
             total += loss.detach()
         network.eval()
@@ -100,10 +95,10 @@ class EnsembleTraining(Training):
         return self.on_device(learn, torch.from_numpy(self.cubes[rows]), torch.from_numpy(rows), moves)
 
 
-def oversampling(labels: Labels, patients: Ids, *, multiclass: bool) -> NDArray[np.float64]:
+def oversampling(labels: Labels, patients: Ids, *, task: TaskType) -> NDArray[np.float64]:
     """Each volume's chance in a draw: every class alike, and within a class every patient alike."""
     having = labels == PRESENT
-    classes = [each for each in (*having.T, *([] if multiclass else [~having.any(1)])) if each.any()]
+    classes = [each for each in (*having.T, *([] if task.exclusive else [~having.any(1)])) if each.any()]
     if len(classes) < 2:
         raise LearningError(
             "The 3D ensemble needs labelled training volumes of two classes. Read more first."

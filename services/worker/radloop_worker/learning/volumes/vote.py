@@ -8,7 +8,7 @@ from torch import Tensor
 
 from radloop_worker.learning.arrays import Floats, Labels, Vectors
 from radloop_worker.learning.head import Scores, entropy
-from radloop_worker.learning.targets import loss_targets
+from radloop_worker.learning.task_types import TaskType
 
 _MOST_ROUNDS = 1000
 
@@ -19,16 +19,16 @@ class Vote:
 
     scaling: Floats  # (findings,)
     thresholds: Floats
-    multiclass: bool
+    task: TaskType
 
     @classmethod
-    def fit(cls, logits: Vectors, labels: Labels, *, multiclass: bool) -> "Vote":
+    def fit(cls, logits: Vectors, labels: Labels, *, task: TaskType) -> "Vote":
         """Repeats w <- w * prior / mean(renormalised w * p) until it settles."""
-        targets, weights = loss_targets(labels, multiclass=multiclass)
+        targets, weights = task.loss_targets(labels)
         # Half a case of each, so that a class that nobody has seen is unlikely and not impossible.
         prior = ((targets * weights).sum(0) + 0.5) / (weights.sum(0) + 1)
-        prior = (prior / prior.sum() if multiclass else prior).astype(np.float32)
-        vote, vectors = cls(np.ones_like(prior), prior, multiclass), torch.tensor(logits).float()
+        prior = task.normalised(torch.tensor(prior)).float().numpy()
+        vote, vectors = cls(np.ones_like(prior), prior, task), torch.tensor(logits).float()
         for _ in range(_MOST_ROUNDS):
             step = prior / vote.probabilities(vectors).mean(0).numpy().clip(1e-6)
             vote = replace(vote, scaling=vote.scaling * step)
@@ -39,17 +39,15 @@ class Vote:
     def each(self, vectors: Tensor) -> Tensor:
         """(volumes, networks, findings)"""
         logits: Tensor = vectors.unflatten(1, (-1, len(self.scaling)))
-        return logits.softmax(2) if self.multiclass else logits.sigmoid()
+        return self.task.probabilities(logits)
 
     def probabilities(self, vectors: Tensor) -> Tensor:
-        mean = self.each(vectors).mean(1)
-        scaled = mean * torch.tensor(self.scaling)
-        return scaled / (scaled.sum(1, keepdim=True) if self.multiclass else scaled + 1 - mean)
+        return self.task.reweighted(self.each(vectors).mean(1), torch.tensor(self.scaling))
 
     def predict(self, vectors: Vectors) -> Scores:
         """Its uncertainty is its networks' disagreement. It has no learned noise."""
         each = self.each(logits := torch.tensor(vectors).float())
-        disagreement = entropy(each.mean(1), self.multiclass) - entropy(each, self.multiclass).mean(1)
+        disagreement = entropy(each.mean(1), self.task) - entropy(each, self.task).mean(1)
         variance = each.var(1, correction=0).numpy()
         return Scores(
             self.probabilities(logits).numpy(), variance, np.zeros_like(variance), disagreement.numpy()

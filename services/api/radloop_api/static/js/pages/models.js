@@ -1,6 +1,6 @@
 import { api, project } from "../api.js";
 import { difference, withInterval } from "../charts.js";
-import { cancelButton, latestCycles, outcome, verdict } from "../cycles.js";
+import { cancelButton, generatorRecipes, latestCycles, outcome, verdict } from "../cycles.js";
 import { action, byId, html, keepFresh, muted, onClick, table, when } from "../dom.js";
 import { finalReport } from "../metrics.js";
 
@@ -9,7 +9,7 @@ const TONES = { succeeded: "good", failed: "bad", running: "warn" };
 
 const refreshCycles = keepFresh(
   // Apart, since a training outlasts many of the quick cycles.
-  async () => (await Promise.all([latestCycles(["finetune", "cagan", "projected-gan"], 100), latestCycles(["rank"], 10)]))
+  async () => (await Promise.all([latestCycles(["finetune", ...generatorRecipes], 100), latestCycles(["rank"], 10)]))
     .flatMap((cycles, isRank) => cycles.filter((cycle, at) => isRank || at < 3 || !cycle.finished_at))
     .sort((a, b) => Number(!b.finished_at) - Number(!a.finished_at) || b.id - a.id),
   (cycles) => {

@@ -1,6 +1,6 @@
 import { api, project } from "../api.js";
 import { difference } from "../charts.js";
-import { cancelButton, latestCycles, outcome, verdict } from "../cycles.js";
+import { cancelButton, generatorRecipes, latestCycles, outcome, verdict } from "../cycles.js";
 import { byId, figures, html, keepFresh, muted, onSubmit, percent, table } from "../dom.js";
 import { generatorCard } from "../generators.js";
 
@@ -48,7 +48,7 @@ keepFresh(
 );
 
 const refreshCycle = keepFresh(
-  () => latestCycles(["cagan", "projected-gan"], 20),
+  () => latestCycles(generatorRecipes, 20),
   (/** @type {any[]} */ cycles) => {
     const active = cycles.filter(({ finished_at }) => !finished_at).reverse();
     const line = (/** @type {any} */ cycle) =>

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from radloop_worker.learning.backbone import PAPER_NETWORKS
 from radloop_worker.learning.networks import load_network
+from radloop_worker.learning.task_types import TaskType
 
 PENALTY_WEIGHT = 10.0
 _BINS = 32
@@ -37,13 +38,9 @@ def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Ten
     return penalty.detach() + derivative - derivative.detach()
 
 
-def class_loss(logits: Tensor, answers: Tensor, *, multiclass: bool) -> Tensor:
+def class_loss(logits: Tensor, answers: Tensor, *, task: TaskType) -> Tensor:
     """Eq. 2 and 3. `answers` are 1, -1, or 0 for one that is unread or uncertain, which counts for nothing."""
-    present = (answers > 0).float()
-    if multiclass:
-        return -(present * logits.log_softmax(1)).sum(1).mean()
-    each = functional.binary_cross_entropy_with_logits(logits, present, answers.abs(), reduction="none")
-    return each.sum(1).mean()
+    return (answers.abs() * task.loss(logits, (answers > 0).float())).sum(1).mean()
 
 
 def normalised_mutual_information(images: Tensor, others: Tensor, bins: int = _BINS) -> Tensor:

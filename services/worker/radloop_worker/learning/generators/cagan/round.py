@@ -10,6 +10,7 @@ from radloop_worker.learning.generators.cagan.presets import Preset
 from radloop_worker.learning.generators.goals import Goal, learnable_goals
 from radloop_worker.learning.generators.screening import Screen
 from radloop_worker.learning.generators.selection import Candidate, Selector, new_seeds
+from radloop_worker.learning.task_types import TaskType
 
 SOURCES = 32
 _REFERENCES = 200
@@ -67,7 +68,7 @@ def generate(
     sources = {row: load(row) for row in seeds}
     candidates = []
     for row, image in sources.items():
-        target = goal.applied(labels[row], multiclass=selector.head.multiclass)
+        target = goal.applied(labels[row], task=selector.head.task)
         made = model.generate(image, labels[row], np.tile(target, (len(seeds[row]), 1)), seeds[row])
         candidates += [
             Candidate(each, row, target, seed, goal) for each, seed in zip(made, seeds[row], strict=True)
@@ -89,7 +90,7 @@ def run_round(
     keep_all: bool = False,
 ) -> Iterator[list[Candidate]]:
     """The kept images of each goal in turn."""
-    goals = [goal for goal in learnable_goals(labels, multiclass=selector.head.multiclass) if goal in learned]
+    goals = [goal for goal in learnable_goals(labels, task=selector.head.task) if goal in learned]
     real, preset = references(load, len(labels), rng), model.preset
     for goal, share in zip(goals, shares(labels, goals), strict=True):
         rows = rng.permutation(sources_for(goal, labels, merit, transfer=model.transfers))
@@ -106,16 +107,16 @@ def samples(
     count: int,
     rng: np.random.Generator,
     *,
-    multiclass: bool,
+    task: TaskType,
     goals: Sequence[Goal] = (),
 ) -> list[Candidate]:
     """Transfers to each goal in turn, from sources at random, neither screened nor ranked: a fair sample."""
-    goals, made = goals or learnable_goals(labels, multiclass=multiclass), []
+    goals, made = goals or learnable_goals(labels, task=task), []
     for at, seed in enumerate(new_seeds(rng, count)):
         goal = goals[at % len(goals)]
         if len(rows := np.flatnonzero(labels[:, goal.finding] == 1 - goal.code)):
             row = int(rng.choice(rows))
-            target = goal.applied(labels[row], multiclass=multiclass)
+            target = goal.applied(labels[row], task=task)
             [image] = model.generate(load(row), labels[row], target[None], [seed])
             made.append(Candidate(image, row, target, seed, goal))
     return made

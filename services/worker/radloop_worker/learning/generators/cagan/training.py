@@ -23,6 +23,7 @@ from radloop_worker.learning.generators.deformation import deform, random_points
 from radloop_worker.learning.generators.goals import required_goals, signs
 from radloop_worker.learning.generators.pixels import Squares, resized, scaled
 from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step, update_ema
+from radloop_worker.learning.task_types import TaskType
 from radloop_worker.learning.training import Stage, Training
 
 LEAST_MASKS = 10
@@ -37,7 +38,7 @@ class Films:
 
     images: Squares
     labels: Labels
-    multiclass: bool
+    task: TaskType
     # Films that someone has outlined the lungs in, labelled or not, and those masks, 255 inside.
     outlined: Squares
     masks: Squares
@@ -53,7 +54,7 @@ class CaganTraining(Training):
     ) -> None:
         super().__init__(device, seed)
         self.films, self.preset, self.variant = films, preset, variant
-        self.goals = required_goals(films.labels, multiclass=films.multiclass)
+        self.goals = required_goals(films.labels, task=films.task)
         findings = films.labels.shape[1]
         self.model = Cagan(preset, findings, variant)
         # The model holds the average of these weights, which is steadier than any one step's.
@@ -152,7 +153,7 @@ class CaganTraining(Training):
         return terms
 
     def _adversarial_step(self, step: int, rng: np.random.Generator) -> Losses:
-        preset, labels, multiclass = self.preset, self.films.labels, self.films.multiclass
+        preset, labels, task = self.preset, self.films.labels, self.films.task
         # Every goal is drawn equally often, however rare.
         goals = [self.goals[at] for at in rng.integers(len(self.goals), size=preset.batch)]
         real_rows = np.array([rng.choice(self._having[goal.finding, goal.code]) for goal in goals])
@@ -162,9 +163,7 @@ class CaganTraining(Training):
                 for at, goal in enumerate(goals)
             ]
         )
-        wanted_labels = [
-            goal.applied(labels[row], multiclass=multiclass) for goal, row in zip(goals, rows, strict=True)
-        ]
+        wanted_labels = [goal.applied(labels[row], task=task) for goal, row in zip(goals, rows, strict=True)]
         if not preset.as_published:
             for name in ("generator", "critic"):
                 cosine_decay(self.optimisers[name], preset.rate, max(2 * step / preset.steps - 1, 0))
@@ -188,7 +187,7 @@ class CaganTraining(Training):
         points: Tensor,
         *batch: Tensor,
     ) -> Losses:
-        preset, changed, multiclass = self.preset, self._changed, self.films.multiclass
+        preset, changed, task = self.preset, self._changed, self.films.task
         findings, present = goals.T
         asked, real = 2 * findings + present, scaled(real)
         films, answers, variations = batch
@@ -207,7 +206,7 @@ class CaganTraining(Training):
             "gradient penalty": losses.gradient_penalty(
                 lambda each: self.critic(each, asked)[0], real, seen, mix
             ),
-            "class, real": losses.class_loss(logits[: len(real)], real_answers, multiclass=multiclass),
+            "class, real": losses.class_loss(logits[: len(real)], real_answers, task=task),
         }
         total = terms["critic"] + losses.PENALTY_WEIGHT * terms["gradient penalty"] + terms["class, real"]
         optimiser_step(total, self.optimisers["critic"])  # Eq. 5
@@ -221,7 +220,7 @@ class CaganTraining(Training):
             terms["content"] = losses.content_loss(fake, wanted, distance)
             total = total + preset.content_weight * terms["content"]
         if changed:
-            terms["class, generated"] = losses.class_loss(logits, targets, multiclass=multiclass)
+            terms["class, generated"] = losses.class_loss(logits, targets, task=task)
             total = total + preset.class_weight * terms["class, generated"]
         if changed and preset.teacher_weight:
             terms["teacher"] = self._teacher(seen[:changed], findings[:changed], present[:changed])

@@ -1,6 +1,6 @@
 """Bounds on input, checked before anything large is allocated."""
 
-from radloop.imaging.errors import Unreadable
+from radloop.inputs.errors import Unreadable
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 20_000

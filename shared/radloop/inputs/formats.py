@@ -6,8 +6,8 @@ from contextlib import suppress
 from enum import Enum, auto
 from pathlib import PurePath, PurePosixPath
 
-from radloop.imaging.errors import NotAnImage, Unreadable
-from radloop.imaging.limits import MAX_FILE_BYTES
+from radloop.inputs.errors import NotAnImage, Unreadable
+from radloop.inputs.limits import MAX_FILE_BYTES
 
 HEAD_BYTES = 1024
 IMAGE_SUFFIXES = (

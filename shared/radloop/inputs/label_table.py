@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from radloop.errors import Invalid
-from radloop.imaging.patient_ids import real_patient_id
-from radloop.platform.spreadsheets import Sheet, read_sheet
-from radloop.rules.labels.classes import complete
+from radloop.inputs.patient_ids import real_patient_id
+from radloop.inputs.spreadsheets import Sheet, read_sheet
 from radloop.schemas.base import RowProblem, fold
 from radloop.schemas.labels import Answer
 from radloop.schemas.projects import EXPORT_COLUMNS, fold_finding
+from radloop.task_types import TaskRules
 
 # Headings, without case, spaces or punctuation. In each list the earlier ones are preferred.
 FILE_HEADINGS = (
@@ -61,7 +61,7 @@ class Table:
 
 
 def read_table(
-    data: bytes, findings: Sequence[str], *, multiclass: bool, ignore_unknown: bool = False
+    data: bytes, findings: Sequence[str], rules: TaskRules, *, ignore_unknown: bool = False
 ) -> Table:
     """A row whose labels cannot be understood is reported, and still names its patient.
 
@@ -69,11 +69,11 @@ def read_table(
     """
     sheet = read_sheet(
         data,
-        lambda cells: _Columns(cells, findings, multiclass).is_header,
+        lambda cells: _Columns(cells, findings, rules).is_header,
         "a column named `file` (or `path`, `image`, `SOPInstanceUID`), and beside it "
         f"`findings`, `patient` or a column for each finding ({', '.join(findings)})",
     )
-    columns = _Columns(sheet.header, findings, multiclass)
+    columns = _Columns(sheet.header, findings, rules)
     columns.check_repeats()
     table = Table()
     _report_unused_columns(table, sheet, columns, ignore_unknown)
@@ -125,8 +125,8 @@ def holds_answers(cells: Iterable[str]) -> bool:
 
 
 class _Columns:
-    def __init__(self, header: list[str], findings: Sequence[str], multiclass: bool) -> None:
-        self.findings, self.multiclass, self.width = findings, multiclass, len(header)
+    def __init__(self, header: list[str], findings: Sequence[str], rules: TaskRules) -> None:
+        self.findings, self.rules, self.width = findings, rules, len(header)
         self.known = {fold_finding(name): name for name in findings}
         self.header = header
         folded = [fold_finding(cell) for cell in header]
@@ -137,7 +137,9 @@ class _Columns:
         self.issuer = find_column(others, _ISSUER_HEADINGS)
         self.hint = find_column(others, _HINT_HEADINGS)
         self.listed = find_column(others, FINDINGS_HEADINGS)
-        self.nothing = None if multiclass else find_column(others, [heading(name) for name in NOTHING_FOUND])
+        self.nothing = (
+            None if rules.EXCLUSIVE else find_column(others, [heading(name) for name in NOTHING_FOUND])
+        )
         self.used = {
             self.file,
             self.patient,
@@ -166,18 +168,18 @@ class _Columns:
                 raise Invalid(f"The list of findings and the column for {finding} disagree.")
         if _answer(_cell(cells, self.nothing), "No Finding") is Answer.PRESENT:
             answers = dict.fromkeys(self.findings, Answer.ABSENT) | answers
-        return complete(answers, self.findings, multiclass=self.multiclass)
+        return self.rules.complete(answers, self.findings)
 
     def _listed(self, cell: str, ignore_unknown: bool) -> dict[str, Answer]:
         """A list is complete: what it leaves out is absent. An empty cell is not read."""
         names = split_names(cell, self.known)
         present = [self.known[folded] for name in names if (folded := fold_finding(name)) in self.known]
-        allowed = self.known.keys() | (() if self.multiclass else NOTHING_FOUND)
+        allowed = self.known.keys() | (() if self.rules.EXCLUSIVE else NOTHING_FOUND)
         unknown = [name for name in names if fold_finding(name) not in allowed]
         if unknown and not ignore_unknown:
             # It may be a misspelling of a finding that the rest of the row would then call absent.
             raise Invalid(f"Unknown finding {unknown[0]!r}, so the row's labels were not imported.")
-        if not names or (self.multiclass and not present):
+        if not names or (self.rules.EXCLUSIVE and not present):
             return {}
         return {finding: Answer.PRESENT if finding in present else Answer.ABSENT for finding in self.findings}
 

@@ -27,7 +27,7 @@ def up(
     ] = False,
 ) -> None:
     """Run the whole server on this machine, on 127.0.0.1."""
-    from radloop_client.up import run_up
+    from radloop_launcher.up import run_up
 
     run_up(data_dir, port, demo=demo)
 

@@ -11,8 +11,8 @@ from radloop.imaging.ct.nifti import write_nifti
 from radloop.imaging.radiograph.picture import encode_png
 from radloop.schemas.projects import ProjectOut
 from radloop_client.client import Client
-from radloop_client.demo.ct_phantoms import make_ct_phantom
-from radloop_client.demo.phantoms import FINDINGS, make_phantom
+from radloop_launcher.demo.ct_phantoms import make_ct_phantom
+from radloop_launcher.demo.phantoms import FINDINGS, make_phantom
 
 PROJECT = "Demo: chest phantoms"
 CT_PROJECT = "Demo: CT phantoms"

@@ -1,13 +1,13 @@
 """Which findings a table is about, for where there is no project to say."""
 
 from radloop.errors import Invalid
-from radloop.platform.spreadsheets import read_sheet
-from radloop.rules.labels import table
-from radloop.schemas.projects import EXPORT_COLUMNS, fold_finding
+from radloop.inputs import label_table as table
+from radloop.inputs.spreadsheets import read_sheet
+from radloop.schemas.projects import EXPORT_COLUMNS, TaskType, fold_finding
 
 
-def infer_findings(data: bytes) -> tuple[list[str], bool]:
-    """The findings, and whether every image has exactly one of them."""
+def infer_findings(data: bytes) -> tuple[list[str], TaskType]:
+    """The findings, and the type of task: multi-class if every image has exactly one of them."""
     sheet = read_sheet(
         data,
         lambda cells: table.find_column(cells, table.FILE_HEADINGS) is not None and sum(map(bool, cells)) > 1,
@@ -30,4 +30,4 @@ def infer_findings(data: bytes) -> tuple[list[str], bool]:
         raise Invalid(
             "The table names no finding. It needs a `findings` column, or columns of 1, 0, -1 and empty."
         )
-    return findings, multiclass
+    return findings, TaskType.MULTICLASS if multiclass else TaskType.MULTILABEL

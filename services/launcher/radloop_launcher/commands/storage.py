@@ -10,8 +10,8 @@ import typer
 
 from radloop.errors import Conflict
 from radloop_client.cli.data import show_some
-from radloop_client.cli.server import DataDir, open_backend
 from radloop_client.cli.terminal import progress_bar, warn
+from radloop_launcher.commands.server import DataDir, open_backend
 
 app = typer.Typer()
 
@@ -25,7 +25,7 @@ def backup(
     ] = True,
 ) -> None:
     """Write the database, the objects and the key to one file. The server may be running."""
-    from radloop.platform.files import replacing
+    from radloop.files import replacing
     from radloop.workflows.upkeep.backup import back_up, note_backup
 
     backend, piped = open_backend(data_dir), str(file) == "-"

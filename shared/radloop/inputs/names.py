@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from enum import Enum
 from typing import TypeVar
 
-from radloop.imaging.formats import IMAGE_SUFFIXES
+from radloop.inputs.formats import IMAGE_SUFFIXES
 from radloop.schemas.base import fold
 
 T = TypeVar("T", bound=Hashable)

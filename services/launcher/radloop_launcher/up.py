@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
+import httpx2
 from filelock import FileLock, Timeout
 
 from radloop.backend import Backend
 from radloop.errors import Conflict, RadloopError
-from radloop.platform.files import write_durably
+from radloop.files import write_durably
 from radloop.platform.settings import Settings
 from radloop.process import SUPERVISED
 from radloop.rules.instance.setup import prepare
@@ -23,7 +23,7 @@ from radloop.rules.users.tokens import issue_api_token, issue_link
 from radloop.schemas.users import NewToken
 from radloop_client import local
 from radloop_client.client import Client
-from radloop_client.supervisor import Supervisor
+from radloop_launcher.supervisor import Supervisor
 
 
 def run_up(data_dir: Path | None, port: int | None, *, demo: bool) -> None:
@@ -94,8 +94,8 @@ def _prepare(backend: Backend) -> str | None:
 
 def _is_ready(url: str) -> bool:
     try:
-        return httpx.get(f"{url}/health", trust_env=False, verify=False).is_success  # nothing secret is sent
-    except httpx.TransportError:
+        return httpx2.get(f"{url}/health", trust_env=False, verify=False).is_success  # nothing secret is sent
+    except httpx2.TransportError:
         return False
 
 
@@ -111,7 +111,7 @@ def _greet(url: str, data_dir: Path, link: str | None) -> None:
 
 
 def _demo(url: str, data_dir: Path) -> None:
-    from radloop_client.demo.run import run_demo
+    from radloop_launcher.demo.run import run_demo
 
     try:
         with Client(url, (data_dir / local.TOKEN_FILE).read_text()) as client:
