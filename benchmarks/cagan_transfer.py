@@ -64,7 +64,7 @@ def train(name, preset, device):
     return training.model
 
 
-def judge(images, labels, table, device):
+def independent_classifier(images, labels, table, device):
     """radloop's default model, fitted to the same real films. It shares no network with the generator."""
     backbone = Backbone(DINOV2, 224).to(device)
 
@@ -88,7 +88,7 @@ def main(name, part, preset, output, weights):
         model.load_state_dict(load_file(weights))
     else:
         model = train(name, preset, device)
-    calls = judge(images, labels, table, device)
+    calls = independent_classifier(images, labels, table, device)
     if name == "pneumonia":
         films, masks = (to_tensor(each, device) for each in outlined(name, part, 224))
         found = resized(model.masks(resized(films, preset.pixels)), 224) > 0.5

@@ -77,7 +77,7 @@ def main(preset):
         found = ensemble(volumes, labels, patients, *split, preset, fold)
         for name, values in (found | {"slice model": slice_model(cells, labels, patients, *split)}).items():
             scores.setdefault(name, np.zeros(labels.shape, np.float32))[split[1]] = values
-    judge = Evaluator(labels, patients, seed=0)
+    evaluator = Evaluator(labels, patients, seed=0)
 
     def figure(each):
         return f"{each.value:.3f} ({each.low:.3f} to {each.high:.3f})"
@@ -90,12 +90,12 @@ def main(preset):
         "accuracy",
         "always benign",
     )
-    show("largest slice's area", figure(judge.macro_auc(size)))
+    show("largest slice's area", figure(evaluator.macro_auc(size)))
     for name, values in scores.items():
         agreed = class_agreement(values, labels, patients, np.ones(len(labels)), average=False, seed=0)
         figures = (
-            judge.macro_auc(values),
-            judge.compare(values, size).difference,
+            evaluator.macro_auc(values),
+            evaluator.compare(values, size).difference,
             agreed.kappa,
             agreed.accuracy,
         )

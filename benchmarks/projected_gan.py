@@ -21,7 +21,7 @@ from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.generators.pixels import framed
 from radloop_worker.learning.generators.projected.presets import PRESETS
 from radloop_worker.learning.generators.projected.training import ProjectedTraining
-from radloop_worker.learning.generators.quality import Yardstick
+from radloop_worker.learning.generators.quality import FidMetrics
 from radloop_worker.learning.generators.screening import Screen
 from radloop_worker.learning.generators.sheets import COLUMNS, sample_sheet
 
@@ -43,7 +43,7 @@ def fresh_images(model, real):
 
 
 def train(real, preset, device):
-    choosing = Yardstick(list(bacterial("development", preset.pixels, MEASURED)), preset.pixels, device)
+    choosing = FidMetrics(list(bacterial("development", preset.pixels, MEASURED)), preset.pixels, device)
     training, began = ProjectedTraining(real, choosing, preset, device, seed=0), time.monotonic()
     show("cycle", "images", "best FID", "worst FID", "control's best", "KID", "DINOv2", "precision", "recall")
     shown = 0
@@ -57,7 +57,7 @@ def train(real, preset, device):
         f"{torch.get_num_threads()} threads: {time.monotonic() - began:.0f} s",
         f"kept cycle {training.notes['best_cycle']}",
         f"floor against {len(choosing.reference)} films",
-        choosing.quick(list(real))[0],
+        choosing.fid_and_kid(list(real))[0],
     )
     return training.model
 
@@ -68,11 +68,11 @@ def main(part, preset, output, file):
     made = (
         np.load(file) if file else fresh_images(train(real, replace(preset, worse_by=math.inf), device), real)
     )
-    yardstick = Yardstick(list(bacterial(part, preset.pixels, MEASURED)), preset.pixels, device)
+    fid_metrics = FidMetrics(list(bacterial(part, preset.pixels, MEASURED)), preset.pixels, device)
     images = made["images"]
-    show(f"against {len(yardstick.reference)} films", "FID", "KID", "DINOv2", "precision", "recall")
+    show(f"against {len(fid_metrics.reference)} films", "FID", "KID", "DINOv2", "precision", "recall")
     for name, some in (("generated", images), ("other real films", others)):
-        show(name, *vars(yardstick.measure(list(some))).values())
+        show(name, *vars(fid_metrics.measure(list(some))).values())
     screen = Screen(list(real), preset.pixels)
     show(f"faults in {len(images)}", dict(Counter(fault for each in images for fault in screen.faults(each))))
     sheet = []

@@ -27,7 +27,7 @@ def run(seed):
     vectors = Projection.fit(cells[rows[:SAMPLE]]).project(cells)
     pool = Examples(vectors, dataset.labels, patients, np.ones(len(vectors), bool), MULTILABEL)[rows]
     validation, test = (others[patients[others] % 2 == side] for side in (0, 1))
-    judge, examiner = (
+    evaluator, examiner = (
         Evaluator(dataset.labels[each], patients[each], seed=seed) for each in (validation, test)
     )
 
@@ -42,7 +42,8 @@ def run(seed):
         )
         if (
             served
-            and compare_with_leaders(judge, scores, find_leaders(judge, served), served).outcome == "worse"
+            and compare_with_leaders(evaluator, scores, find_leaders(evaluator, served), served).outcome
+            == "worse"
         ):
             held_back += 1
         else:

@@ -33,8 +33,8 @@ def estimates(reads):
         labels, scores = cohort(20_000, 0.90)
         called = scores[:, 0] >= THRESHOLD
         truths = roc_auc_score(labels, scores), called[labels[:, 0] == 1].mean(), labels[called].mean()
-        judge = Evaluator(labels[:reads], np.arange(reads), seed=run)
-        [found] = judge.evaluate(scores[:reads], np.array([THRESHOLD])).findings
+        evaluator = Evaluator(labels[:reads], np.arange(reads), seed=run)
+        [found] = evaluator.evaluate(scores[:reads], np.array([THRESHOLD])).findings
         if found.auc:
             pairs = zip((found.auc, found.sensitivity, found.ppv), truths, strict=True)
             results.append(
@@ -55,9 +55,9 @@ def decisions(reads, gain):
     counts = Counter()
     for run in range(RUNS):
         labels, old, new = cohort(reads, 0.85, 0.85 + gain, alike=0.95)
-        judge = Evaluator(labels, np.arange(reads), seed=run)
-        comparison = judge.compare(new, old)
-        [trend] = evidence.trends(new, old, judge)
+        evaluator = Evaluator(labels, np.arange(reads), seed=run)
+        comparison = evaluator.compare(new, old)
+        [trend] = evidence.trends(new, old, evaluator)
         counts.update([comparison.outcome, *["paused"] * (trend.outcome == "plateau")])
     shares = (f"{counts[name] / RUNS:.1%}" for name in ("too_few_positives", "better", "worse", "paused"))
     print(f"| {reads} | {gain:+.2f} |", " | ".join(shares), "|")

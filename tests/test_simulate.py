@@ -24,10 +24,10 @@ from tests.support.processes import BIN
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("file,findings\na,normal\nb,Viral\nc,viral", (["normal", "Viral"], True)),
-        ("title\nfile;findings\na;No Finding\nb;Mass", (["Mass"], False)),
-        ("file,findings\na,normal\nb,Mass|Effusion", (["Effusion", "Mass"], False)),
-        ("Path,Patient ID,Age,hint,No Finding,Mass\na,1,60,1,1,\nb,0,1,0,,-1.0", (["Mass"], False)),
+        ("file,findings\na,normal\nb,Viral\nc,viral", (["normal", "Viral"], "multiclass")),
+        ("title\nfile;findings\na;No Finding\nb;Mass", (["Mass"], "multilabel")),
+        ("file,findings\na,normal\nb,Mass|Effusion", (["Effusion", "Mass"], "multilabel")),
+        ("Path,Patient ID,Age,hint,No Finding,Mass\na,1,60,1,1,\nb,0,1,0,,-1.0", (["Mass"], "multilabel")),
     ],
 )
 def test_the_findings_are_taken_from_the_table(text, expected):

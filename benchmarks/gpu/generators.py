@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from benchmarks import cagan_transfer, projected_gan
 from benchmarks.gpu.comparison import compare, fresh_memory, peak_memory
 from benchmarks.samples import show
-from radloop_worker.learning.checkpoints import nest, part
+from radloop_worker.learning.checkpoints import add_prefix, strip_prefix
 from radloop_worker.learning.generators import quality
 from radloop_worker.learning.generators.cagan import presets as cagan_presets
 from radloop_worker.learning.generators.cagan.round import samples
@@ -50,7 +50,7 @@ def cagan(name, device, options):
         compare("CAGAN", start, options.steps)
     if options.minutes:
         train(training := start(), options.minutes, options.checkpoint)
-        weights = part("model", nest("model", training.model.state_dict()))
+        weights = strip_prefix("model", add_prefix("model", training.model.state_dict()))
         halved = {key: each.half() if each.dim() > 1 else each for key, each in weights.items()}
         save_file(halved, options.output / f"cagan-{name}.safetensors")
         images, labels, rng = training.films.images, training.films.labels, np.random.default_rng(0)
@@ -65,8 +65,8 @@ def projected(device, options):
     reference = list(projected_gan.bacterial("development", preset.pixels, projected_gan.MEASURED))
     # DINOv2 does not fit in the bundle. It chooses nothing, and its distance is not reported here.
     with patch.object(quality, "DINOV2", quality.INCEPTION):
-        yardstick = quality.Yardstick(reference, preset.pixels, device)
-    start = partial(ProjectedTraining, real, yardstick, preset, device, seed=0)
+        fid_metrics = quality.FidMetrics(reference, preset.pixels, device)
+    start = partial(ProjectedTraining, real, fid_metrics, preset, device, seed=0)
     if options.steps:
         compare("ProjectedGAN", start, options.steps)
     if options.minutes:
@@ -76,6 +76,6 @@ def projected(device, options):
                 fids = [f"{check['fid']:.0f}" for check in cycle[arm]]
                 show(f"cycle {cycle['cycle']}", f"{cycle['training_images']} images", f"FID, {arm}", *fids)
         if "best_cycle" not in training.notes:  # none has been chosen yet
-            training.model.generator.load_state_dict(training.games["grown"].average.state_dict())
+            training.model.generator.load_state_dict(training.gans["grown"].average.state_dict())
         made = projected_gan.fresh_images(training.model, real)
         np.savez_compressed(options.output / "projected-gan.npz", **made)

@@ -58,7 +58,8 @@ class Client:
             token = token or found
         if not token or not token.isascii() or not url.startswith(("http://", "https://")):
             raise Invalid("The client needs a URL that starts with http:// or https://, and a token.")
-        self.url, self._patience = url.rstrip("/"), patience
+        self.url = url.rstrip("/")
+        self._patience = patience
         self.http = httpx2.Client(
             base_url=f"{self.url}/api/v1",
             headers={"Authorization": f"Bearer {token.strip()}"},
@@ -133,7 +134,8 @@ class Client:
         return self._call(list[ProjectOut], "GET", "/projects")
 
     def find_project(self, name_or_id: str | int) -> ProjectOut:
-        projects, wanted = self.projects(), fold(str(name_or_id))
+        projects = self.projects()
+        wanted = fold(str(name_or_id))
         named = (
             [] if isinstance(name_or_id, int) else [each for each in projects if fold(each.name) == wanted]
         )
@@ -179,7 +181,8 @@ class Client:
         self, project_id: int, files: Iterable[File], patients: Sequence[str] = ()
     ) -> list[FileResult]:
         """`patients` has an id, or "", for each file."""
-        path, data = f"/projects/{project_id}/images", {"patients": list(patients)}
+        path = f"/projects/{project_id}/images"
+        data = {"patients": list(patients)}
         return self._call(UploadResults, "POST", path, files=_parts("files", files), data=data).results
 
     def upload_masks(self, project_id: int, files: Iterable[File]) -> list[FileResult]:
@@ -188,7 +191,8 @@ class Client:
         ).results
 
     def upload_labels(self, project_id: int, table: File, *, ignore_unknown: bool = False) -> TableResult:
-        path, params = f"/projects/{project_id}/labels", {"ignore_unknown": ignore_unknown}
+        path = f"/projects/{project_id}/labels"
+        params = {"ignore_unknown": ignore_unknown}
         return self._call(TableResult, "POST", path, files=_parts("file", [table]), params=params)
 
     def label_from_folders(self, project_id: int, results: Iterable[FileResult]) -> TableResult:
@@ -199,7 +203,8 @@ class Client:
         )
 
     def upload_boxes(self, project_id: int, file: File, *, side: int | None = None) -> BoxesResult:
-        path, params = f"/projects/{project_id}/boxes", {"side": side} if side else {}
+        path = f"/projects/{project_id}/boxes"
+        params = {"side": side} if side else {}
         return self._call(BoxesResult, "POST", path, files=_parts("file", [file]), params=params)
 
     def pull(self, project_id: int, pacs: str, query: Mapping[str, str]) -> Iterator[FileResult]:

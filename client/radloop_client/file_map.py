@@ -18,7 +18,8 @@ Row = dict[str, str]
 
 class FileMap:
     def __init__(self, path: Path, project_uid: UUID) -> None:
-        self.path, self._project = path, project_uid.hex
+        self.path = path
+        self._project = project_uid.hex
         self._rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
         if path.exists() and path.stat().st_size:
             with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:

@@ -25,7 +25,8 @@ def withdraw(data_dir: Path) -> None:
 
 def find_server() -> tuple[str, str]:
     """The URL and token: from RADLOOP_URL and RADLOOP_TOKEN, else those of the local instance."""
-    url, token = os.environ.get("RADLOOP_URL", "").rstrip("/"), os.environ.get("RADLOOP_TOKEN", "").strip()
+    url = os.environ.get("RADLOOP_URL", "").rstrip("/")
+    token = os.environ.get("RADLOOP_TOKEN", "").strip()
     if url and token:
         return url, token
     data_dir = local_data_dir()

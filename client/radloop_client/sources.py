@@ -38,7 +38,8 @@ def find_files(paths: Sequence[Path]) -> list[SourceFile]:
     discs = formats.dicom_discs(found)
     files = []
     for path in found:
-        status, name = path.stat(), os.fsencode(path.relative_to(base).as_posix()).decode(errors="replace")
+        status = path.stat()
+        name = os.fsencode(path.relative_to(base).as_posix()).decode(errors="replace")
         files.append(
             SourceFile(path, name, status.st_size, status.st_mtime_ns, not discs.isdisjoint(path.parents))
         )

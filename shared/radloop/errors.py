@@ -45,5 +45,5 @@ class Unavailable(RadloopError):
     status = 503
 
 
-class StoreAway(Unavailable):
+class StoreUnavailable(Unavailable):
     """The object store is down or full."""

@@ -14,7 +14,8 @@ SUPERVISED = "RADLOOP_SUPERVISED"
 
 
 def start_service(name: str) -> Backend:
-    settings, handler = Settings(), logging.StreamHandler()
+    settings = Settings()
+    handler = logging.StreamHandler()
     as_json = settings.log_format == "json"
     handler.setFormatter(Formatter(name, as_json=as_json, sees_identifiers=name == "api"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])

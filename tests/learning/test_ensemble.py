@@ -78,8 +78,10 @@ def test_each_preset_builds_two_networks_of_five_blocks_that_train(name):
 
 
 def test_oversampling_evens_classes_and_patients():
-    chances = oversampling(CLASSES[[0, 0, 0, 0, 1]], np.array([1, 1, 1, 2, 3]), task=MULTICLASS)
-    assert chances == pytest.approx([1 / 12, 1 / 12, 1 / 12, 1 / 4, 1 / 2])
+    sampling_probabilities = oversampling(
+        CLASSES[[0, 0, 0, 0, 1]], np.array([1, 1, 1, 2, 3]), task=MULTICLASS
+    )
+    assert sampling_probabilities == pytest.approx([1 / 12, 1 / 12, 1 / 12, 1 / 4, 1 / 2])
 
 
 @pytest.mark.parametrize("task", [MULTICLASS, MULTILABEL])

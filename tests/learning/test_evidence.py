@@ -47,10 +47,10 @@ def test_flipped_labels_are_doubted_only_where_the_model_knows_the_finding():
 def test_the_gain_from_selection():
     data = examples(900, findings=1)
     training, validation = data[np.arange(400)], data[np.arange(400, 900)]
-    judge, first = Evaluator(validation.labels, validation.patients, seed=0), np.arange(400) < 200
+    evaluator, first = Evaluator(validation.labels, validation.patients, seed=0), np.arange(400) < 200
 
-    def outcome(training, random, selected, judge=judge):
-        return evidence.selection_gain(training, random, selected, validation.vectors, judge, 0).outcome
+    def outcome(training, random, selected, evaluator=evaluator):
+        return evidence.selection_gain(training, random, selected, validation.vectors, evaluator, 0).outcome
 
     assert outcome(training, np.arange(400) < 20, ~first) == "too_early"
     assert (
@@ -69,14 +69,14 @@ def test_a_plateau_needs_rounds_labels_and_a_narrow_interval():
     assert evidence.plateau_reference([560, 570, 580, 590, 600]) is None
     assert evidence.plateau_reference([100, 400, 450, 500, 550, 600]) == 1
     labels, scores = cohort(2000)
-    judge, better = Evaluator(labels, np.arange(2000), seed=0), cohort(2000, signal=1.1)[1]
+    evaluator, better = Evaluator(labels, np.arange(2000), seed=0), cohort(2000, signal=1.1)[1]
 
     def outcomes(now, then):
-        return [trend.outcome for trend in evidence.trends(now, then, judge)][:2]
+        return [trend.outcome for trend in evidence.trends(now, then, evaluator)][:2]
 
     assert outcomes(scores, scores) == ["plateau"] * 2
     assert outcomes(better, scores) == ["rising"] * 2
     assert outcomes(scores, better) == outcomes(-scores, scores) == ["falling"] * 2
     labels[5:, 1] = 0
-    judge = Evaluator(labels, np.arange(2000), seed=0)
+    evaluator = Evaluator(labels, np.arange(2000), seed=0)
     assert outcomes(scores, scores) == ["plateau", "too_few_positives"]

@@ -126,8 +126,8 @@ def test_failed_transfers_are_dropped_before_ranking_by_eq_8(enforce):
 )
 def test_synthetic_images_win_only_on_evidence(wrong, validated, outcome):
     real, synthetic, validation = examples(16), examples(100, 100, wrong=wrong), examples(validated)
-    judge = Evaluator(validation.labels, validation.patients, seed=0)
-    trial = run_trial(real, fit_head(real, None, 0), synthetic, None, validation.vectors, judge, 0)
+    evaluator = Evaluator(validation.labels, validation.patients, seed=0)
+    trial = run_trial(real, fit_head(real, None, 0), synthetic, None, validation.vectors, evaluator, 0)
     assert (trial.against_real.outcome, trial.won) == (outcome, outcome == "better")
     assert (trial.is_wasting(10), trial.is_wasting(60), trial.is_wasting(100)) == (
         False,

@@ -17,7 +17,7 @@ from radloop_worker.learning.generators.cagan import presets as cagan_presets
 from radloop_worker.learning.generators.cagan.training import CaganTraining, Films
 from radloop_worker.learning.generators.projected import presets as projected_presets
 from radloop_worker.learning.generators.projected.training import ProjectedTraining
-from radloop_worker.learning.generators.quality import Yardstick
+from radloop_worker.learning.generators.quality import FidMetrics
 from radloop_worker.learning.task_types import MULTILABEL
 from radloop_worker.learning.training import Stage, Training
 from radloop_worker.learning.volumes import presets as volume_presets
@@ -116,7 +116,7 @@ def test_class_aware_gan(gpu, preset):
 def test_projected_gan(gpu, preset):
     size = replace(projected_presets.PRESETS[preset], cycles=0, checks=1, measured=6)
     real = noise(6, size.pixels, size.pixels)
-    run_every_stage(ProjectedTraining(real, Yardstick(list(real), size.pixels, META), size, META, 0))
+    run_every_stage(ProjectedTraining(real, FidMetrics(list(real), size.pixels, META), size, META, 0))
 
 
 @pytest.mark.parametrize("preset", ["gpu", "paper"])

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from radloop_worker.learning.arrays import ABSENT, NOT_READ, UNCERTAIN
 from radloop_worker.learning.fit import Population, fit_head
 from radloop_worker.learning.head import DROPOUT
-from radloop_worker.learning.kernel import directions, similarity
+from radloop_worker.learning.kernel import similarity, unit_vectors
 from radloop_worker.learning.operating_point import operating_figures
 from radloop_worker.learning.paper_model import fit_paper_head
 from radloop_worker.learning.regression import regress
@@ -35,10 +35,10 @@ def test_it_learns_and_is_calibrated(task):
 
 def test_held_out_values_equal_refitting_without_the_patient():
     data = examples(30, films=2)
-    vectors, targets = directions(torch.tensor(data.vectors)), torch.tensor(data.labels).float() - 0.3
+    vectors, targets = unit_vectors(torch.tensor(data.vectors)), torch.tensor(data.labels).float() - 0.3
     weights = torch.tensor(np.random.default_rng(0).choice([0, 0.25, 1, 1], targets.shape)).float()
     patients = np.where(np.arange(60) < 5, -1, data.patients)
-    _, held_out = regress(vectors, vectors, targets, weights, patients)
+    _, leave_one_out = regress(vectors, vectors, targets, weights, patients)
     kernel = similarity(vectors, vectors).double() + 1
     for finding in range(3):
         by_hand = torch.zeros(60).double()
@@ -47,7 +47,7 @@ def test_held_out_values_equal_refitting_without_the_patient():
             rest = ~own & (weights[:, finding] > 0)
             noisy = kernel[rest][:, rest] + torch.diag(1 / weights[rest, finding])
             by_hand[own] = kernel[own][:, rest] @ torch.linalg.solve(noisy, targets[rest, finding].double())
-        assert (by_hand - held_out[:, finding]).std() < 2e-3  # the same but for a constant
+        assert (by_hand - leave_one_out[:, finding]).std() < 2e-3  # the same but for a constant
 
 
 def test_follow_up_films_earn_no_trust_and_neither_do_images_the_encoder_was_tuned_on():
@@ -60,11 +60,11 @@ def test_follow_up_films_earn_no_trust_and_neither_do_images_the_encoder_was_tun
             np.concatenate([getattr(honest, f), getattr(memorised, f)])
             for f in ("vectors", "labels", "patients", "unseen")
         ),
-        False,
+        MULTILABEL,
     )
     fit = fitted(both)
     assert not fit.head.trust.any()
-    assert np.isnan(fit.held_out[400:]).all()
+    assert np.isnan(fit.leave_one_out[400:]).all()
 
 
 def test_not_read_uncertain_and_absent_are_three_things_to_the_loss():
@@ -89,7 +89,7 @@ def test_epistemic_is_the_variance_over_twenty_dropout_passes():
     data = examples(100)
     head = fitted(data).head
     features = similarity(
-        directions(torch.tensor(data.vectors)), directions(torch.tensor(head.landmarks))
+        unit_vectors(torch.tensor(data.vectors)), unit_vectors(torch.tensor(head.inducing_points))
     ).numpy()
     passes = [
         1 / (1 + np.exp(-((features * mask / (1 - DROPOUT)) @ head.weight + head.bias)))
@@ -115,10 +115,10 @@ def test_the_fewest_and_dullest_labels_still_give_probabilities(size, code, task
 
 
 def test_more_labels_than_landmarks(monkeypatch):
-    monkeypatch.setattr("radloop_worker.learning.fit.MOST_LANDMARKS", 100)
+    monkeypatch.setattr("radloop_worker.learning.fit.MOST_INDUCING_POINTS", 100)
     data = examples(1000)
     head = fitted(data[np.arange(600)]).head
-    assert len(head.landmarks) == 100
+    assert len(head.inducing_points) == 100
     assert roc_auc_score(data.labels[600:], head.predict(data.vectors[600:]).probabilities) > 0.9
 
 

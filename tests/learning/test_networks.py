@@ -66,7 +66,7 @@ def test_a_resumed_run_is_the_same_run_and_it_learns():
 
 def test_it_stops_when_held_out_patients_stop_improving():
     run, _ = tuning(PAPER_NETWORKS["resnet18"], epochs=50, most_images_seen=10_000)
-    run._targets[run.held_out] = 1 - run._targets[run.held_out]
+    run._targets[run.early_stopping_set] = 1 - run._targets[run.early_stopping_set]
     list(run.run())
     assert len(run.history) < 10
 

@@ -26,19 +26,19 @@ def use(monkeypatch, dtype):
 
 
 def first_gradients(training):
-    """Those of each optimiser's first step. No weight moves, so both formats meet the same networks."""
+    """Those of each optimizer's first step. No weight moves, so both formats meet the same networks."""
     gradients = {}
 
-    def keep(optimiser, *_):
-        weights = [each for group in optimiser.param_groups for each in group["params"]]
+    def keep(optimizer, *_):
+        weights = [each for group in optimizer.param_groups for each in group["params"]]
         gradients.setdefault(
-            optimiser, [each.grad.flatten().clone() for each in weights if each.grad is not None]
+            optimizer, [each.grad.flatten().clone() for each in weights if each.grad is not None]
         )
-        optimiser.zero_grad()
+        optimizer.zero_grad()
 
     with register_optimizer_step_pre_hook(keep):
         for _ in training.run():
-            if len(gradients) == len(training.optimisers):
+            if len(gradients) == len(training.optimizers):
                 break
     return list(gradients.values())
 

@@ -11,7 +11,7 @@ from radloop_worker.learning.generators.augmentation import augment
 from radloop_worker.learning.generators.pixels import framed
 from radloop_worker.learning.generators.projected import vae
 from radloop_worker.learning.generators.projected.discriminators import NETWORK, Projector, hinge_loss
-from radloop_worker.learning.generators.projected.game import Game
+from radloop_worker.learning.generators.projected.gan import Gan
 from radloop_worker.learning.generators.projected.presets import PRESETS
 from radloop_worker.learning.generators.projected.training import ProjectedTraining
 from radloop_worker.learning.generators.quality import Distances
@@ -20,23 +20,23 @@ CPU, SMOKE = torch.device("cpu"), PRESETS["smoke"]
 
 
 class Scripted:
-    """A yardstick that gives each cycle the distance that the test wants."""
+    """A fid_metrics that gives each cycle the distance that the test wants."""
 
     reference = range(10)
 
     def __init__(self, *distances):
         self.distances = iter(distances)
 
-    def quick(self, images):
+    def fid_and_kid(self, images):
         return float(np.mean(images)), float(np.mean(images))
 
     def measure(self, images):
         return Distances(*[next(self.distances)] * 5)
 
 
-def training(yardstick, **changes):
+def training(fid_metrics, **changes):
     real = np.stack([make_phantom(seed, 64).pixels for seed in range(8)])
-    return ProjectedTraining(real, yardstick, replace(SMOKE, **changes), CPU, 0, enforce=False)
+    return ProjectedTraining(real, fid_metrics, replace(SMOKE, **changes), CPU, 0, enforce=False)
 
 
 def test_the_hinge_loss_and_the_vaes_divergence():
@@ -60,15 +60,15 @@ def test_the_quickened_efficientnet_gives_the_same_features_and_gradients():
 @pytest.mark.parametrize("preset", ["gpu", "paper"])
 def test_the_large_presets_play_and_leave_the_projector_alone(preset):
     preset = replace(PRESETS[preset], width=4, projected_width=4)
-    projector, game = Projector(preset), Game(preset, CPU)
+    projector, gan = Projector(preset), Gan(preset, CPU)
     frozen, before = (
-        {name: value.clone() for name, value in each.state_dict().items()} for each in (projector, game)
+        {name: value.clone() for name, value in each.state_dict().items()} for each in (projector, gan)
     )
-    game.play(torch.rand(2, 1, 256, 256), torch.randn(2, 256), projector)
-    game.update_average()
+    gan.train_step(torch.rand(2, 1, 256, 256), torch.randn(2, 256), projector)
+    gan.update_average()
     assert all(value.equal(frozen[name]) for name, value in projector.state_dict().items())
-    assert not any(value.equal(before[name]) for name, value in game.named_parameters() if value.dim() > 1)
-    assert game.average.generate([1]).shape == (1, 256, 256)
+    assert not any(value.equal(before[name]) for name, value in gan.named_parameters() if value.dim() > 1)
+    assert gan.average.generate([1]).shape == (1, 256, 256)
 
 
 def test_augmentation_passes_gradients_and_never_mirrors():
@@ -97,7 +97,7 @@ def test_cycles_grow_the_set_keep_the_best_and_stop_when_one_is_worse():
     assert (run.notes["best_cycle"], run.progress) == (1, 1)
     assert run.model.generator.out.weight.equal(weights[2])
     assert not weights[2].equal(weights[1])
-    assert run.games["control"].played == run.games["grown"].played
+    assert run.gans["control"].played == run.gans["grown"].played
 
 
 def test_a_resumed_run_is_the_same_run():

@@ -136,12 +136,14 @@ def test_the_sweep_takes_only_what_is_old_and_unused(own_site, monkeypatch):
     for key in (needed, left, "images/00/stray"):
         site.backend.objects.put(key, b"")
     assert {kind for kind, count in sweep.sweep(site.backend).items() if count} == {"checkpoints"}
-    assert site.objects("checkpoints") == {needed} and sweep.strays(site.backend) == []
+    assert site.objects("checkpoints") == {needed} and sweep.orphaned_objects(site.backend) == []
 
     monkeypatch.setattr(sweep, "utcnow", lambda: utcnow() + timedelta(days=31))
     cleared = sweep.sweep(site.backend)
     assert (cleared["rejected synthetic images"], cleared["old embeddings"]) == (1, 30)
-    assert not old_space & site.objects("embeddings") and sweep.strays(site.backend) == ["images/00/stray"]
+    assert not old_space & site.objects("embeddings") and sweep.orphaned_objects(site.backend) == [
+        "images/00/stray"
+    ]
     with refused(404):
         admin.file(rejected)
     assert all(map(admin.file, kept)) and admin.synthetic(project).rejected == 1 and problems(site) == []

@@ -129,7 +129,7 @@ def test_a_readers_slips_go_to_someone_else_blind(site):
 
 
 def test_unequal_draws_on_record_keep_their_probabilities_and_are_weighted_back(site):
-    project = site.project(["Mass"], evaluation_share=0.8)
+    project = site.project(["Mass"], evaluation_share=0.8, batch_size=10)
     results = site.admin.upload_images(project, [(f"{n}.png", film(n % 2 == 1)) for n in range(200)])
     truth = {result.image_id: n % 2 == 1 for n, result in enumerate(results)}
     site.cycle(project)
@@ -150,9 +150,9 @@ def test_unequal_draws_on_record_keep_their_probabilities_and_are_weighted_back(
     assert site.query(select(Task.probability).where(*drawn, ill).distinct()) == [(1.0,)]
     with site.backend.database.read() as db:
         snapshot = Snapshot(Attempt(site.backend, Job()), db.get_one(Project, project))
-    images = snapshot.held_out
-    assert len(set(images.chances)) == 2
-    assert np.ptp(snapshot.judge.weights * images.chances) == pytest.approx(0, abs=1e-6)
+    images = snapshot.evaluation_set
+    assert len(set(images.inclusion_probabilities)) == 2
+    assert np.ptp(snapshot.evaluator.weights * images.inclusion_probabilities) == pytest.approx(0, abs=1e-6)
 
 
 def start_tuning(site):

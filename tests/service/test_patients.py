@@ -41,7 +41,7 @@ def test_a_fifth_of_each_batch_is_evaluation_drawn_with_a_recorded_probability(s
     assert Counter(served) == {"train": 40, "validation": 5, "test": 5}
     assert 3 <= served[:25].count("validation") + served[:25].count("test") <= 7
     recorded = dict(site.query(select(Task.image_id, Task.probability).where(Task.project_id == project)))
-    draws = dict(site.query(select(Image.id, Image.draw).where(Image.project_id == project)))
+    draws = dict(site.query(select(Image.id, Image.random_key).where(Image.project_id == project)))
     for image, chance in recorded.items():
         assert (chance is None) == (split_of[image] == "train")
         if chance:  # exactly those of its split whose random number is below it were drawn

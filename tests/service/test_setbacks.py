@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 import torch
 
-from radloop.errors import StoreAway
+from radloop.errors import StoreUnavailable
 from radloop.platform.settings import Settings
 from radloop.tables.models import ModelVersion
 from radloop_worker.jobs import gpus
@@ -22,13 +22,13 @@ NO_ROOM = torch.OutOfMemoryError("CUDA out of memory.")
 
 def test_each_gpu_takes_one_job_whichever_worker_asks(tmp_path, monkeypatch):
     settings = Settings(gpu_lock_dir=tmp_path)
-    with gpus.training_place(settings) as first, gpus.training_place(settings) as second:
+    with gpus.training_slot(settings) as first, gpus.training_slot(settings) as second:
         assert (first, second) == ({}, None)
     with ExitStack() as stack:
 
         def place(visible):
             monkeypatch.setattr(gpus, "visible_gpus", lambda _: visible)
-            return stack.enter_context(gpus.training_place(settings))
+            return stack.enter_context(gpus.training_slot(settings))
 
         both, in_a_container = {"a": "0", "b": "1"}, {"b": "0"}
         assert [place(each) for each in (both, in_a_container, both, both)] == [
@@ -37,7 +37,7 @@ def test_each_gpu_takes_one_job_whichever_worker_asks(tmp_path, monkeypatch):
             {"CUDA_VISIBLE_DEVICES": "0", "RADLOOP_DEVICE": "cuda"},
             None,
         ]
-    with gpus.training_place(settings) as again:
+    with gpus.training_slot(settings) as again:
         assert again
 
 
@@ -106,7 +106,7 @@ def test_a_full_store_makes_training_wait_and_keeps_its_checkpoint(embedded_site
 
     def only_checkpoints(key, data):
         if not key.startswith("checkpoints"):
-            raise StoreAway("The object store is full.")
+            raise StoreUnavailable("The object store is full.")
         put(key, data)
 
     monkeypatch.setattr(

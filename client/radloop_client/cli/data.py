@@ -150,7 +150,8 @@ def import_masks(name: ProjectName, paths: Paths) -> None:
     from radloop_client.sources import batches, find_files
 
     client, project = open_project(name)
-    files, results = find_files(paths), []
+    files = find_files(paths)
+    results = []
     with progress_bar("Importing masks", len(files)) as advance:
         for batch in batches(files):
             results += client.upload_masks(

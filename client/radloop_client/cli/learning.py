@@ -115,7 +115,8 @@ def _follow(client: "Client", cycle_id: int) -> "CycleOut":
         try:
             return client.wait_for_cycle(cycle_id, timeout=patience)
         except TimeoutError:
-            now, patience = client.cycle(cycle_id), 60
+            now = client.cycle(cycle_id)
+            patience = 60
             left = "" if now.seconds_left is None else f", about {math.ceil(now.seconds_left / 60)} min to go"
             warn(f"{now.stage or 'Waiting for a worker'} ({now.progress:.0%}{left})")
 

@@ -26,18 +26,24 @@ from radloop.workflows.intake import ingest
 
 logger = logging.getLogger(__name__)
 
-_SUCCESS, _DISCARDED, _OUT_OF_RESOURCES, _CANNOT_UNDERSTAND = 0x0000, 0xB006, 0xA700, 0xC000
-_CALLING_UNKNOWN, _CALLED_UNKNOWN = 0x03, 0x07
+_SUCCESS = 0x0000
+_DISCARDED = 0xB006
+_OUT_OF_RESOURCES = 0xA700
+_CANNOT_UNDERSTAND = 0xC000
+_CALLING_UNKNOWN = 0x03
+_CALLED_UNKNOWN = 0x07
 
 
 @contextmanager
 def receiving(backend: Backend) -> Iterator[None]:
-    settings, receiver = backend.settings, _Receiver(backend)
+    settings = backend.settings
+    receiver = _Receiver(backend)
     # pynetdicom logs the UIDs of what it receives.
     _config.LOG_HANDLER_LEVEL = "none"
     logging.getLogger("pynetdicom").propagate = False
     entity = AE()
-    entity.maximum_pdu_size, entity.maximum_associations = 2**17, 16
+    entity.maximum_pdu_size = 2**17
+    entity.maximum_associations = 16
     entity.add_supported_context(Verification)
     for context in AllStoragePresentationContexts:
         entity.add_supported_context(str(context.abstract_syntax), list(TRANSFER_SYNTAXES))
@@ -89,7 +95,8 @@ class _Receiver:
     def store(self, event: Event) -> Dataset:
         """Success is answered only after `ingest` has committed."""
         self._received[event.assoc] = 0
-        project, caller = self._projects[event.assoc], event.assoc.requestor.ae_title
+        project = self._projects[event.assoc]
+        caller = event.assoc.requestor.ae_title
         try:
             [result] = ingest(self._backend, project, [Upload("", event.encoded_dataset())], by=None)
             if result.image_id:
@@ -110,8 +117,10 @@ class _Receiver:
         return _status(_DISCARDED if result.status is Verdict.SKIPPED else _CANNOT_UNDERSTAND, result.reason)
 
     def _admit(self, association: Association) -> int | None:
-        settings, request = self._backend.settings, association.requestor.primitive
-        calling, called = getattr(request, "calling_ae_title", ""), getattr(request, "called_ae_title", "")
+        settings = self._backend.settings
+        request = association.requestor.primitive
+        calling = getattr(request, "calling_ae_title", "")
+        called = getattr(request, "called_ae_title", "")
         address = ip_address(association.requestor.address)
         callers = (caller.partition("@") for caller in settings.dicom_callers)
         if not any(

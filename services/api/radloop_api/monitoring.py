@@ -32,7 +32,8 @@ class Monitor(Collector):
     """Nothing in it names a project, a user or an image."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend, self.registry = backend, CollectorRegistry()
+        self._backend = backend
+        self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
         self.seconds = Histogram(
@@ -48,7 +49,8 @@ class Monitor(Collector):
         )
         with self._backend.database.read() as db:
             jobs = {(queue, state): (count, oldest) for queue, state, count, oldest in db.execute(counted)}
-            alive, backed_up = Counter(each.name for each in live_services(db)), last_backup(db)
+            alive = Counter(each.name for each in live_services(db))
+            backed_up = last_backup(db)
             trash = db.scalar(select(func.count()).select_from(Trash)) or 0
         by_state = GaugeMetricFamily("radloop_jobs", "Jobs.", labels=["queue", "state"])
         waits = GaugeMetricFamily(
@@ -84,7 +86,8 @@ class Observed:
     """Routes are known by their template: a path or a query can hold an identifier."""
 
     def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
-        self.app, self._monitor = app, monitor
+        self.app = app
+        self._monitor = monitor
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -94,7 +97,8 @@ class Observed:
         except ValueError:
             request_id = str(uuid4())
         logs.context.set({"request_id": request_id})
-        started, status = time.perf_counter(), 500
+        started = time.perf_counter()
+        status = 500
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -106,7 +110,8 @@ class Observed:
         try:
             return await self.app(scope, receive, send_with_id)
         finally:
-            seconds, route = time.perf_counter() - started, getattr(scope.get("route"), "path", "other")
+            seconds = time.perf_counter() - started
+            route = getattr(scope.get("route"), "path", "other")
             route = f"/api/v1{route}" if "route" in scope and scope["path"].startswith("/api/v1/") else route
             method = scope["method"] if scope["method"] in _METHODS else "other"
             self._monitor.seconds.labels(method, route, status).observe(seconds)

@@ -44,7 +44,8 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 def _user(request: Request, backend: Server, bearer: _Bearer) -> User:
     changes_something = request.method not in ("GET", "HEAD")
     if bearer:
-        secret, kind = bearer.credentials, TokenKind.API
+        secret = bearer.credentials
+        kind = TokenKind.API
     elif secret := request.cookies.get(SESSION_COOKIE, ""):
         kind = TokenKind.SESSION
         if changes_something and CSRF_HEADER not in request.headers:

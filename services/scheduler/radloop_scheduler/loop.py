@@ -23,7 +23,8 @@ def run(backend: Backend) -> None:
     # Each on a thread of its own, since it can take long. A lease or a job must not wait for it.
     for duty, seconds in ((assemble_due, tick), (clear_abandoned, 60), (empty_trash, 60), (_sweep, 3600)):
         threading.Thread(target=_repeat, args=(duty, backend, seconds), daemon=True).start()
-    presence, watching_since = Presence(backend, "scheduler"), utcnow()
+    presence = Presence(backend, "scheduler")
+    watching_since = utcnow()
     while True:
         if not _try(_return_leases, backend):
             watching_since = utcnow()

@@ -24,7 +24,8 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
-    syntax, colour = runner.transfer_syntax, runner.samples_per_pixel > 1
+    syntax = runner.transfer_syntax
+    colour = runner.samples_per_pixel > 1
     shape = (runner.rows, runner.columns, *([runner.samples_per_pixel] if colour else []))
     if syntax == uid.RLELossless:
         runner.set_option("planar_configuration", 1)

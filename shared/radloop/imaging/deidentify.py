@@ -58,7 +58,8 @@ def deidentify(source: Dataset, *, new_uid: Callable[[str], str], patient: str) 
     clean.LongitudinalTemporalInformationModified = "REMOVED"
     clean.DeidentificationMethod = "radloop, PS3.15 2026c basic profile"
     method = Dataset()
-    method.CodeValue, method.CodingSchemeDesignator = "113100", "DCM"
+    method.CodeValue = "113100"
+    method.CodingSchemeDesignator = "DCM"
     method.CodeMeaning = "Basic Application Confidentiality Profile"
     clean.DeidentificationMethodCodeSequence = [method]
     return clean
@@ -79,7 +80,8 @@ class _Copier:
         return clean
 
     def _element(self, source: Dataset, tag: BaseTag, depth: int) -> DataElement | None:
-        action, allowed = _ACTIONS.get(tag), DicomDictionary[tag][0].split(" or ")
+        action = _ACTIONS.get(tag)
+        allowed = DicomDictionary[tag][0].split(" or ")
         vr = allowed[0]
         if action is _Action.EMPTY or (action is None and vr in ("PN", "DA", "DT", "TM")):
             return DataElement(tag, vr, None)

@@ -138,7 +138,8 @@ def _check_inflated_size(data: bytes) -> None:
     meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
         return
-    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    size = 0
     while not inflater.eof and (piece := file.read(2**14)):
         size += len(inflater.decompress(piece))
         if size > MAX_FILE_BYTES:

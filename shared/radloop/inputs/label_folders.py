@@ -35,7 +35,8 @@ def table_from_folders(results: Iterable[FileResult], findings: Sequence[str], r
         if result.image_id:
             copies[result.image_id].append((number, result.file))
     for image_id, paths in copies.items():
-        (number, path), labels = paths[0], {label for _, each in paths if (label := label_of(each))}
+        (number, path) = paths[0]
+        labels = {label for _, each in paths if (label := label_of(each))}
         if not labels:
             table.problems.append(
                 RowProblem(row=number, file=path, reason="No folder above it is named after a finding.")

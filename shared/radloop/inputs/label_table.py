@@ -126,7 +126,9 @@ def holds_answers(cells: Iterable[str]) -> bool:
 
 class _Columns:
     def __init__(self, header: list[str], findings: Sequence[str], rules: TaskRules) -> None:
-        self.findings, self.rules, self.width = findings, rules, len(header)
+        self.findings = findings
+        self.rules = rules
+        self.width = len(header)
         self.known = {fold_finding(name): name for name in findings}
         self.header = header
         folded = [fold_finding(cell) for cell in header]

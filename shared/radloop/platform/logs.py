@@ -18,7 +18,9 @@ class Formatter(logging.Formatter):
 
     def __init__(self, service: str, *, as_json: bool, sees_identifiers: bool) -> None:
         super().__init__()
-        self._service, self._as_json, self._guarded = service, as_json, sees_identifiers
+        self._service = service
+        self._as_json = as_json
+        self._guarded = sees_identifiers
 
     def format(self, record: logging.LogRecord) -> str:
         withheld = self._guarded and not record.name.startswith(_NEVER_QUOTE_INPUT)

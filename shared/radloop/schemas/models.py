@@ -149,7 +149,8 @@ class FinalReport(Reply):
     """On the test split, with the thresholds that were fixed when the model was fitted."""
 
     number: int = Field(
-        description="Which look at the test split this was. Only the first is free of selection."
+        description="Which report this is. Only the first is unbiased: later models may have been chosen "
+        "with the test results in mind."
     )
     version: int
     user: str

@@ -19,7 +19,9 @@ from radloop.tables.instance import Instance
 
 PENDING = "audit events"
 _HEAD = select(Instance.audit_head)
-_TAKE_HEAD, _MOVE_HEAD, _APPEND = _HEAD.with_for_update(), update(Instance), insert(AuditEvent).inline()
+_TAKE_HEAD = _HEAD.with_for_update()
+_MOVE_HEAD = update(Instance)
+_APPEND = insert(AuditEvent).inline()
 
 
 def append_pending(db: Session, keys: Callable[[], Keys]) -> None:
@@ -28,7 +30,8 @@ def append_pending(db: Session, keys: Callable[[], Keys]) -> None:
         return
     db.flush()
     connection = db.connection()
-    head, now = connection.scalar(_TAKE_HEAD) or b"", utcnow()
+    head = connection.scalar(_TAKE_HEAD) or b""
+    now = utcnow()
     for event in events:
         event["at"] = now
         event["seal"], head = _step(keys(), head, event)
@@ -38,20 +41,27 @@ def append_pending(db: Session, keys: Callable[[], Keys]) -> None:
 
 def begin_chain(db: Session, keys: Keys) -> int:
     """Take in the events that were written before there were seals, and return how many."""
-    instance, count = db.scalars(select(Instance).with_for_update()).one(), 0
+    instance = db.scalars(select(Instance).with_for_update()).one()
+    count = 0
     if instance.audit_head is None:
         head = b""
         for event in _events(db):
-            head, count = _step(keys, head, event)[1], count + 1
+            head = _step(keys, head, event)[1]
+            count = count + 1
         instance.audit_head = head
     return count
 
 
 def check_chain(db: Session, keys: Keys, known_seal: str | None = None) -> AuditCheck:
     """`db` is a snapshot. A seal from an earlier check also exposes a database that was put back to an older state."""
-    head, seal, count, problem, found = b"", None, 0, None, known_seal is None
+    head = b""
+    seal = None
+    count = 0
+    problem = None
+    found = known_seal is None
     for event in _events(db):
-        (seal, head), count = _step(keys, head, event), count + 1
+        (seal, head) = _step(keys, head, event)
+        count = count + 1
         found = found or seal.hex() == known_seal
         if event["seal"] not in (None, seal):
             problem = problem or f"Event {event['id']} was changed or added, or one before it was removed."

@@ -34,7 +34,7 @@ class Image(Base):
             sqlite_where=text("damaged = 1"),
             postgresql_where=text("damaged"),
         ),
-        # For counting. `modality` leads because the queue never filters by it, and so keeps to the order of `draw`.
+        # For counting. `modality` leads because the queue never filters by it, and so keeps its random order.
         Index(
             "ix_images_tallies",
             "project_id",
@@ -86,7 +86,7 @@ class Image(Base):
     # Was used for evaluation before its patient turned out to be in another split. Serves neither now.
     retired: Mapped[bool] = mapped_column(default=False)
     # Its place in a random order, so that a random draw is an index scan.
-    draw: Mapped[float] = mapped_column(default=random.random)
+    random_key: Mapped[float] = mapped_column("draw", default=random.random)
     # From a table. It steers early picks, and is never a label.
     hint: Mapped[float] = mapped_column(default=0.0)
     # Above the project's count, where its label is in doubt.
@@ -135,7 +135,7 @@ def eligible(project: Project) -> ColumnElement[bool]:
     return and_(true(), *(or_(column.is_(None), column.in_(codes)) for column, codes in filters if codes))
 
 
-def in_play(project: Project) -> ColumnElement[bool]:
+def is_usable(project: Project) -> ColumnElement[bool]:
     """The images that may be queued, trained on or evaluated on."""
     return and_(
         Image.project_id == project.id,

@@ -85,7 +85,8 @@ def retrieve_pixels(instances: Instances, request: Request, backend: Server) -> 
 
 
 def retrieve_rendered(instances: Instances, request: Request, backend: Server) -> Response:
-    instance, accept = instances[0], request.headers.get("accept", "")
+    instance = instances[0]
+    accept = request.headers.get("accept", "")
     if instance.slice:
         dataset = instance.dataset(backend.objects)
         picture = to_picture(next(decode_frames(dataset))[0], dataset)

@@ -39,9 +39,11 @@ def download_model(
         model = registry.get_version(db, project.id, version)
         record(db, user, "export", project_id=project.id, format=f"model {part}", version=version)
     if part == "card":
-        name, data = "card.md", model_card(project, model).encode()
+        name = "card.md"
+        data = model_card(project, model).encode()
     elif part == "onnx":
-        name, data = "model.onnx", service.export_onnx(backend, project, version)
+        name = "model.onnx"
+        data = service.export_onnx(backend, project, version)
     else:
         name = "head.safetensors" if part == "file" else "encoder.safetensors"
         data = registry.load_file(

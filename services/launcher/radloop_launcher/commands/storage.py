@@ -28,7 +28,8 @@ def backup(
     from radloop.files import replacing
     from radloop.workflows.upkeep.backup import back_up, note_backup
 
-    backend, piped = open_backend(data_dir), str(file) == "-"
+    backend = open_backend(data_dir)
+    piped = str(file) == "-"
     if not piped and not file.parent.is_dir():
         raise Conflict(f"There is no folder {file.parent}.")
     if not piped and file.is_file() and file.stat().st_size and not _is_backup(file):
@@ -109,7 +110,7 @@ def sweep(
     typer.echo(
         "Cleared " + ", ".join(f"{kind}: {count:,}" for kind, count in sweep.sweep(backend).items()) + "."
     )
-    if strays and (keys := sweep.strays(backend)):
+    if strays and (keys := sweep.orphaned_objects(backend)):
         typer.confirm(f"Delete {len(keys):,} files that this database does not refer to?", abort=True)
         if not delete_unused(backend, keys):
             raise Conflict("A backup is running. Try again after it.")

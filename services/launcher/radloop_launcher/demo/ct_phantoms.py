@@ -8,13 +8,16 @@ from radloop.schemas.projects import PRESETS, Preset
 
 PATTERNS: tuple[str, ...] = tuple(PRESETS[Preset.TUBERCULOSIS]["findings"])
 _FIELD_MM = (280, 280, 340)
-_TISSUE, _LUNG, _BONE = 40, -850, 600
+_TISSUE = 40
+_LUNG = -850
+_BONE = 600
 Field = NDArray[np.float32]
 
 
 def make_ct_phantom(seed: int, shape: tuple[int, int, int] = (70, 112, 136)) -> tuple[Volume, str]:
     """The heart lies to the patient's left, and the lesions favour the upper lobes."""
-    rng, pattern = np.random.default_rng(seed), PATTERNS[seed % len(PATTERNS)]
+    rng = np.random.default_rng(seed)
+    pattern = PATTERNS[seed % len(PATTERNS)]
     axes = [((np.arange(count) + 0.5) / count - 0.5) * mm for count, mm in zip(shape, _FIELD_MM, strict=True)]
     z, y, x = (
         each.astype(np.float32) / rng.uniform(0.88, 1.03)
@@ -35,7 +38,8 @@ def make_ct_phantom(seed: int, shape: tuple[int, int, int] = (70, 112, 136)) -> 
     values[lungs] = _LUNG
     side = rng.choice([-1, 1])
     for _ in range(24):  # vessels, fanning out from each hilum
-        towards, hilum = rng.normal(size=3), (0, 5, 25 * rng.choice([-1, 1]))
+        towards = rng.normal(size=3)
+        hilum = (0, 5, 25 * rng.choice([-1, 1]))
         offsets = [axis - at for axis, at in zip((z, y, x), hilum, strict=True)]
         along = sum(
             offset * part for offset, part in zip(offsets, towards / np.linalg.norm(towards), strict=True)

@@ -17,7 +17,8 @@ from radloop_launcher.demo.phantoms import FINDINGS, make_phantom
 PROJECT = "Demo: chest phantoms"
 CT_PROJECT = "Demo: CT phantoms"
 READER = "simulated-reader"
-_PHANTOMS, _VOLUMES = 600, 40
+_PHANTOMS = 600
+_VOLUMES = 40
 _BATCH = 40
 # Reads between cycles. Few at first, where the curve is steepest.
 _ROUNDS = (10, 20, 30, 40, 40, 60, 60, 60)
@@ -97,7 +98,8 @@ def _read(admin: Client, project: ProjectOut, truth: dict[UUID | None, tuple[str
         admin.create_user(READER, "reader")
     admin.add_member(project.id, READER)
     token = admin.create_token(READER, "demo")
-    done, goal = admin.status(project.id).reads, 0
+    done = admin.status(project.id).reads
+    goal = 0
     with Client(admin.url, token.token) as reader:
         for size in _ROUNDS:
             goal += size

@@ -14,7 +14,7 @@ from radloop.imaging.radiograph.picture import decode_png
 from radloop.rules.jobs.attempt import Attempt
 from radloop.schemas.patients import Split
 from radloop.schemas.synthetic import Generated
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.masks import Mask
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
@@ -26,7 +26,7 @@ from radloop_worker.jobs.rounds import Round, new_round
 from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.backbone import square
-from radloop_worker.learning.checkpoints import nest, part
+from radloop_worker.learning.checkpoints import add_prefix, strip_prefix
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.generators.cagan import round as rounds
 from radloop_worker.learning.generators.cagan.model import Cagan
@@ -45,7 +45,8 @@ _IMAGE_COST = 0.35
 def run_cagan(attempt: Attempt) -> None:
     generators = Generators(attempt)
     project = generators.project
-    snapshot, outlined = Snapshot(attempt, project), _outlined(attempt, project)
+    snapshot = Snapshot(attempt, project)
+    outlined = _outlined(attempt, project)
     training = snapshot.training
     goals = required_goals(training.labels, task=TASK_TYPES[project.task])
     generators.conditions |= {
@@ -56,16 +57,17 @@ def run_cagan(attempt: Attempt) -> None:
         generators, snapshot, outlined, goals
     )
     goals = [Goal(training.findings.index(key), present) for key, present in generator.conditions["goals"]]
-    model, begun = _open(attempt, generator), attempt.progress
+    model = _open(attempt, generator)
+    begun = attempt.progress
     with new_round(attempt, project, generator.preset) as made:
         merit = equation_8(made.selector.head.predict(made.workspace.examples.vectors))
-        generators.pace.report(begun, "Generating")
+        generators.reporter.report(begun, "Generating")
         kept = rounds.run_round(
             model, _loader(made), made.training.labels, merit, made.selector, made.rng, goals
         )
         for done, candidates in enumerate(kept, 1):
             made.keep(generator, candidates, made.training.image_ids)
-            generators.pace.report(begun + (1 - begun) * done / len(goals), "Generating")
+            generators.reporter.report(begun + (1 - begun) * done / len(goals), "Generating")
         learned = {goal.finding for goal in goals}
         made.end_cycle(
             [generator], [name for at, name in enumerate(project.finding_names) if at not in learned]
@@ -75,12 +77,12 @@ def run_cagan(attempt: Attempt) -> None:
 def run_generation(attempt: Attempt) -> None:
     wanted = attempt.job.params
     with attempt.backend.database.read() as db:
-        project, generator = (
-            db.get_one(Project, attempt.job.project_id),
-            db.get_one(Generator, wanted["generator"]),
-        )
+        project = db.get_one(Project, attempt.job.project_id)
+        generator = db.get_one(Generator, wanted["generator"])
     with new_round(attempt, project, generator.preset) as made:
-        training, load, model = made.training, _loader(made), _open(attempt, generator)
+        training = made.training
+        load = _loader(made)
+        model = _open(attempt, generator)
         if UUID(wanted["image"]) not in training.image_ids:
             raise Conflict("The image has left the training set meanwhile.")
         row = training.image_ids.index(UUID(wanted["image"]))
@@ -95,7 +97,9 @@ def run_generation(attempt: Attempt) -> None:
 
 
 def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goals: list[Goal]) -> Generator:
-    attempt, project, preset = generators.attempt, generators.project, PRESETS[generators.preset]
+    attempt = generators.attempt
+    project = generators.project
+    preset = PRESETS[generators.preset]
     preset = replace(preset, batch=smaller(attempt, preset.batch))
     data = {
         "ids": pack_ids(snapshot.training.image_ids),
@@ -104,7 +108,8 @@ def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goa
     }
     squares = partial(load_squares, attempt, project, side=preset.pixels)
     with checkpoint(attempt, project, data) as saved:
-        image_ids, outlined = unpack_ids(saved.data["ids"]), unpack_ids(saved.data["outlined_ids"])
+        image_ids = unpack_ids(saved.data["ids"])
+        outlined = unpack_ids(saved.data["outlined_ids"])
         trained_on = generators.versions(image_ids + outlined)
         with attempt.backend.database.read() as db:
             masks = [square(decode_png(db.get_one(Mask, each).file), preset.pixels) for each in outlined]
@@ -119,14 +124,12 @@ def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goa
         generators.conditions["goals"] = [
             [project.findings[each.finding].key, each.present] for each in training.goals
         ]
-        measuring, generating = (
-            _IMAGE_COST * 3 * preset.measured,
-            _IMAGE_COST * preset.generated * rounds.classes(goals),
-        )
+        measuring = _IMAGE_COST * 3 * preset.measured
+        generating = _IMAGE_COST * preset.generated * rounds.classes(goals)
         whole = training.cost + measuring + generating
-        saved.train(training, generators.pace, lambda done: done * training.cost / whole)
+        saved.train(training, generators.reporter, lambda done: done * training.cost / whole)
 
-        attempt.report(attempt.progress, "Measuring the generator", generators.pace.seconds_left)
+        attempt.report(attempt.progress, "Measuring the generator", generators.reporter.seconds_left)
 
         def load(row: int) -> Grey:
             return load_film(attempt, project, image_ids[row])
@@ -135,7 +138,7 @@ def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goa
         samples = rounds.samples(
             training.model, load, films.labels, preset.measured, rng, task=TASK_TYPES[project.task]
         )
-        validation = squares(snapshot.held_out.image_ids[: 2 * preset.measured])
+        validation = squares(snapshot.evaluation_set.image_ids[: 2 * preset.measured])
         measure = generators.measure(list(films.images), list(validation), preset.pixels, preset.measured)
         rows = []
         for goal in training.goals[:8]:
@@ -145,11 +148,11 @@ def _train(generators: Generators, snapshot: Snapshot, outlined: list[UUID], goa
                 ("Real", [load(each.source) for each in shown]),
                 (caption, [each.image for each in shown]),
             ]
-        distances = vars(measure.yardstick.measure([each.image for each in samples]))
+        distances = vars(measure.fid_metrics.measure([each.image for each in samples]))
         generator = generators.save(
             None,
             training,
-            nest("model", training.model.state_dict()),
+            add_prefix("model", training.model.state_dict()),
             trained_on=trained_on,
             images=len(image_ids),
             measure=measure,
@@ -166,10 +169,10 @@ def _outlined(attempt: Attempt, project: Project) -> list[UUID]:
         select(Image.id)
         .join(Mask)
         .join(Patient)
-        .where(in_play(project), ~Image.synthetic, Patient.split == Split.TRAIN)
+        .where(is_usable(project), ~Image.synthetic, Patient.split == Split.TRAIN)
     )
     with attempt.write() as (db, _):
-        image_ids = list(db.scalars(images.order_by(Image.draw).limit(_MOST_MASKS)))
+        image_ids = list(db.scalars(images.order_by(Image.random_key).limit(_MOST_MASKS)))
         if len(image_ids) < LEAST_MASKS:
             return []
         patients = select(Image.patient_id).where(Image.id.in_(image_ids))
@@ -179,7 +182,7 @@ def _outlined(attempt: Attempt, project: Project) -> list[UUID]:
 
 def _open(attempt: Attempt, generator: Generator) -> Cagan:
     model = Cagan(PRESETS[generator.preset], len(generator.conditions["findings"]))
-    model.load_state_dict(part("model", load_weights(attempt.backend.objects, generator)))
+    model.load_state_dict(strip_prefix("model", load_weights(attempt.backend.objects, generator)))
     return model.to(choose_device(attempt.backend.settings.device)).eval()
 
 

@@ -18,7 +18,7 @@ from radloop.schemas.patients import Split
 from radloop.schemas.queue import TaskState
 from radloop.schemas.synthetic import GeneratorState
 from radloop.tables.embeddings import Embedding
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.labels import Label
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
@@ -36,7 +36,7 @@ _EMBEDDED = np.dtype(
         ("row", "i4"),
         ("checksum", "i8"),
         ("pool", "?"),
-        ("draw", "f8"),
+        ("random_key", "f8"),
     ]
 )
 
@@ -50,7 +50,7 @@ class LabelledImages:
     views: list[str | None]
     # Why each was queued, and its chance of that; None and NaN where a table labelled it.
     reasons: list[str | None]
-    chances: Floats
+    inclusion_probabilities: Floats
 
     @property
     def id_bytes(self) -> NDArray[np.uint8]:
@@ -94,7 +94,7 @@ def labelled_images(db: Session, project: Project, split: Split) -> LabelledImag
         .join(Image)
         .join(Patient)
         .outerjoin(Task, first_task)
-        .where(Label.project_id == project.id, in_play(project), ~Image.synthetic)
+        .where(Label.project_id == project.id, is_usable(project), ~Image.synthetic)
         .where(Patient.split == split, Patient.split_fixed)
         .order_by(Label.image_id)
     )
@@ -118,7 +118,7 @@ def synthetic_images(db: Session, project: Project, most: int) -> SyntheticImage
         .select_from(Image)
         .outerjoin(Label)
         .outerjoin(Provenance, Provenance.image_id == Image.id)
-        .where(in_play(project), Image.synthetic, answers.is_not(None))
+        .where(is_usable(project), Image.synthetic, answers.is_not(None))
         .order_by(
             is_read.desc(), Provenance.round.desc().nulls_last(), Provenance.informativeness.desc(), Image.id
         )
@@ -150,7 +150,7 @@ def _as_arrays(project: Project, rows: Sequence[Any]) -> LabelledImages:
         findings=keys,
         views=[row.view for row in rows],
         reasons=[row.reason for row in rows],
-        chances=np.array([row.probability for row in rows], np.float32),
+        inclusion_probabilities=np.array([row.probability for row in rows], np.float32),
     )
 
 
@@ -159,15 +159,16 @@ def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages
     # Ids come as text, and the order is made here: the database would visit the rows at random, many times slower.
     columns = (cast(Image.id, Text), Image.patient_id, Image.hint, cast(Embedding.shard, Text), Embedding.row)
     query = (
-        select(*columns, CHECKSUM, in_pool, Image.draw)
+        select(*columns, CHECKSUM, in_pool, Image.random_key)
         .select_from(Image)
         .join(Patient)
         .join(Embedding)
         .outerjoin(Label)
     )
-    query = query.where(in_play(project), Embedding.space == space, Patient.split != Split.TEST)
+    query = query.where(is_usable(project), Embedding.space == space, Patient.split != Split.TEST)
     query = query.where(Patient.project_id == project.id)  # in which order images mostly lie on the disk
-    shard_id, parts = cache(lambda text: UUID(text).bytes), [np.zeros(0, _EMBEDDED)]
+    shard_id = cache(lambda text: UUID(text).bytes)
+    parts = [np.zeros(0, _EMBEDDED)]
     for rows in db.connection().execute(query.execution_options(yield_per=20_000)).partitions():
         plain = [
             (bytes.fromhex(image.replace("-", "")), patient, hint, shard_id(shard), *rest)
@@ -175,7 +176,7 @@ def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages
         ]
         parts.append(np.array(plain, _EMBEDDED))
     table = np.concatenate(parts)
-    table = table[np.argsort(table["draw"])]
+    table = table[np.argsort(table["random_key"])]
     return EmbeddedImages(
         table["id"].copy(),
         table["patient"].copy(),
@@ -188,6 +189,8 @@ def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages
 def projection_sample(db: Session, project: Project, size: int) -> list[UUID]:
     """A random sample of real training images."""
     sample = (
-        select(Image.id).join(Patient).where(in_play(project), Patient.split == Split.TRAIN, ~Image.synthetic)
+        select(Image.id)
+        .join(Patient)
+        .where(is_usable(project), Patient.split == Split.TRAIN, ~Image.synthetic)
     )
-    return list(db.scalars(sample.order_by(Image.draw).limit(size)))
+    return list(db.scalars(sample.order_by(Image.random_key).limit(size)))

@@ -1,9 +1,11 @@
+"""Sharing one device between a worker's threads."""
+
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class _Turns:
+class _DeviceLock:
     """One batch at a time on the device. An urgent one waits only for the batch that is running."""
 
     def __init__(self) -> None:
@@ -26,4 +28,4 @@ class _Turns:
                 self._changed.notify_all()
 
 
-turns = _Turns()
+device_lock = _DeviceLock()

@@ -14,20 +14,23 @@ from radloop.rules.embeddings.shards import PLACE, SHARD_ROWS, Places, checksum_
 from radloop.rules.jobs.attempt import Attempt
 from radloop.schemas.imaging import Drawings
 from radloop.tables.embeddings import Embedding, StaleShard
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.projects import Project
 from radloop.workflows.upkeep.embedding_checks import CHECKSUM, forget_damaged_shards
 from radloop_worker.jobs.encoding import StoredEncoder
-from radloop_worker.jobs.films import SetAside, readable_previews
+from radloop_worker.jobs.films import RestartJob, readable_previews
 from radloop_worker.learning.arrays import Vectors
 
-_IMAGES_PER_REPORT, _VOLUMES_PER_REPORT = 32, 4
+_IMAGES_PER_REPORT = 32
+_VOLUMES_PER_REPORT = 4
 _SHARE_OF_PROGRESS = 0.7
 
 
 class Embedder:
     def __init__(self, attempt: Attempt, project: Project, encoder: StoredEncoder) -> None:
-        self.attempt, self.project, self.encoder = attempt, project, encoder
+        self.attempt = attempt
+        self.project = project
+        self.encoder = encoder
         self.backend = attempt.backend
         self.embedded = 0
         self._waiting: int | None = None
@@ -45,7 +48,7 @@ class Embedder:
         total = self.waiting()
         while total and time.monotonic() < deadline:
             with self.backend.database.read() as db:
-                images = db.execute(self._missing().order_by(Image.draw).limit(SHARD_ROWS)).all()
+                images = db.execute(self._missing().order_by(Image.random_key).limit(SHARD_ROWS)).all()
             if not images:
                 return
             self._embed_shard(images, total, deadline)
@@ -61,7 +64,7 @@ class Embedder:
                     images = db.execute(select(Image.id, Image.storage_id).where(Image.id.in_(chunk))).all()
                 left_out += self._embed_shard(images, total, deadline=float("inf"))
             if left_out:
-                raise SetAside
+                raise RestartJob
         return self.load(np.array([places[image_id] for image_id in image_ids], PLACE))
 
     def load(self, places: Places) -> Vectors:
@@ -74,11 +77,11 @@ class Embedder:
             yield
         except Damaged as error:
             forget_damaged_shards(self.backend, self.project.id, self.encoder.space)
-            raise SetAside from error
+            raise RestartJob from error
 
     def _missing(self) -> Select[UUID, UUID]:
         done = exists().where(Embedding.image_id == Image.id, Embedding.space == self.encoder.space)
-        return select(Image.id, Image.storage_id).where(in_play(self.project), ~done)
+        return select(Image.id, Image.storage_id).where(is_usable(self.project), ~done)
 
     def _places(self, image_ids: Sequence[UUID]) -> dict[UUID, tuple[bytes, int, int]]:
         query = select(Embedding.image_id, Embedding.shard, Embedding.row, CHECKSUM).where(
@@ -95,7 +98,8 @@ class Embedder:
         """Returns how many were left out, as they have no pixels to give."""
         with self.backend.database.read() as db:
             remove = db.get_one(Project, self.project.id).settings.remove_drawings
-        parts, left_out = [], 0
+        parts = []
+        left_out = 0
         embedded: list[tuple[UUID, UUID]] = []
         for chunk in chunks(
             images, _VOLUMES_PER_REPORT if self.project.traits.volumetric else _IMAGES_PER_REPORT

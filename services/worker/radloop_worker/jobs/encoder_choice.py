@@ -19,7 +19,9 @@ from radloop_worker.learning.projection import SAMPLE
 
 def wanted_encoder(attempt: Attempt, project: Project) -> StoredEncoder | None:
     """Made now if need be. None while the project has no training image to fit a projection to."""
-    backend, settings, old = attempt.backend, project.settings, project.learning.encoder
+    backend = attempt.backend
+    settings = project.settings
+    old = project.learning.encoder
     with backend.database.read() as db:
         sample = projection_sample(db, project, SAMPLE)
     if old and not _outgrown(old, len(sample)) and not sees_only_lungs(old):

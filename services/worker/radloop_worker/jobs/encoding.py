@@ -21,10 +21,10 @@ from radloop.imaging.radiograph.picture import decode_png
 from radloop.platform.database.engine import chunks
 from radloop.rules.embeddings.shards import space_of
 from radloop.rules.models import registry
-from radloop_worker.jobs.device_lock import turns
+from radloop_worker.jobs.device_lock import device_lock
 from radloop_worker.learning.arrays import Grey, Vectors
 from radloop_worker.learning.backbone import Backbone, Cells
-from radloop_worker.learning.checkpoints import part
+from radloop_worker.learning.checkpoints import strip_prefix
 from radloop_worker.learning.device import choose_device, is_out_of_memory
 from radloop_worker.learning.encoder import Encoder
 from radloop_worker.learning.projection import Projection
@@ -56,7 +56,8 @@ class StoredEncoder:
 
     def embed(self, inputs: Sequence[bytes], *, urgent: bool = False) -> Vectors:
         """Of previews, or of prepared volumes. An ensemble's vector is its networks' logits."""
-        encoder, field = self.encoder, self.description.get("field")
+        encoder = self.encoder
+        field = self.description.get("field")
         if sees_only_lungs(self.description):
             inputs = [Prepared.from_bytes(each).lungs_only().to_bytes() for each in inputs]
         if isinstance(encoder, Encoder):
@@ -65,7 +66,7 @@ class StoredEncoder:
         rows = []
         for each in inputs:
             voxels = cube(Prepared.from_bytes(each).values, encoder.layout.field, encoder.layout.sides[0])
-            with turns.take(urgent=urgent):
+            with device_lock.take(urgent=urgent):
                 rows.append(encoder.logits(voxels))
         return np.stack(rows)
 
@@ -163,7 +164,7 @@ def _open(backend: Backend, described: str) -> StoredEncoder:
     if description["fine_tuned"]:
         backbone = copy.deepcopy(backbone)
         backbone.load_state_dict(
-            {key: torch.tensor(array) for key, array in part("backbone", arrays).items()}
+            {key: torch.tensor(array) for key, array in strip_prefix("backbone", arrays).items()}
         )
     elif checksum != description["weights_sha256"]:
         raise Conflict(
@@ -171,11 +172,13 @@ def _open(backend: Backend, described: str) -> StoredEncoder:
             "The next cycle refits it."
         )
     tuned_on = frozenset(UUID(bytes=row.tobytes()) for row in arrays.get("tuned_on", []))
-    return StoredEncoder(description, Encoder(backbone, Projection(part("projection", arrays))), tuned_on)
+    return StoredEncoder(
+        description, Encoder(backbone, Projection(strip_prefix("projection", arrays))), tuned_on
+    )
 
 
 def _cells(backbone: Backbone, field: int | None, inputs: Sequence[bytes], urgent: bool) -> Cells:
-    return features_of(inputs, field, lambda images: _in_turns(backbone, images, urgent))
+    return features_of(inputs, field, lambda images: _embed_in_batches(backbone, images, urgent))
 
 
 def features_of(
@@ -187,12 +190,13 @@ def features_of(
     return np.stack([compute(slabs(Prepared.from_bytes(each).values, field)).max(0) for each in inputs])
 
 
-def _in_turns(backbone: Backbone, images: Sequence[Grey], urgent: bool) -> Cells:
+def _embed_in_batches(backbone: Backbone, images: Sequence[Grey], urgent: bool) -> Cells:
     """A GPU that training also uses may have no room for a whole batch."""
-    parts, size = [], backbone.batch_size
+    parts = []
+    size = backbone.batch_size
     while len(images):
         try:
-            with turns.take(urgent=urgent):
+            with device_lock.take(urgent=urgent):
                 parts.append(backbone.cells(images[:size]))
             images = images[size:]
         except RuntimeError as error:

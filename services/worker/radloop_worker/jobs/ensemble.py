@@ -17,7 +17,7 @@ from radloop_worker.jobs.encoding import store_ensemble
 from radloop_worker.jobs.films import each_volume, scratch_array
 from radloop_worker.jobs.long_runs import (
     Checkpoint,
-    Pace,
+    ProgressReporter,
     checkpoint,
     chosen_preset,
     pack_labels,
@@ -82,12 +82,14 @@ def _train(
         task=TASK_TYPES[project.task],
         may_mirror=all(cut_out),
     )
-    saved.train(training, Pace(attempt), lambda done: _TRAINING_SHARE * done)
+    saved.train(training, ProgressReporter(attempt), lambda done: _TRAINING_SHARE * done)
     return training
 
 
 def _offer(snapshot: Snapshot, training: EnsembleTraining, trained_on: LabelledImages, preset: str) -> None:
-    attempt, project, vote = snapshot.attempt, snapshot.project, training.vote()
+    attempt = snapshot.attempt
+    project = snapshot.project
+    vote = training.vote()
     encoder = store_ensemble(attempt.backend, training.model, preset)
     probabilities = Workspace(snapshot, encoder).score(vote)
     fields = {
@@ -106,9 +108,10 @@ def _offer(snapshot: Snapshot, training: EnsembleTraining, trained_on: LabelledI
     if not (rival := wanted_encoder(attempt, project)):
         raise Conflict("The project has no training images any more.")
     slices = Workspace(snapshot, rival)
-    comparison = snapshot.judge.compare(probabilities, slices.score(slices.fit().head))
+    comparison = snapshot.evaluator.compare(probabilities, slices.score(slices.fit().head))
     with attempt.write() as (db, project):
-        project.learning.ensemble, project.learning.paused_because = fields, None
+        project.learning.ensemble = fields
+        project.learning.paused_because = None
         project.note_change()
         summary = {
             "network": encoder.description["name"],

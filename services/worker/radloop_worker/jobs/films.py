@@ -24,7 +24,7 @@ from radloop_worker.learning.backbone import square
 from radloop_worker.learning.generators.pixels import Squares
 
 
-class SetAside(Exception):
+class RestartJob(Exception):
     """Data that the job relied on was damaged, and is now out of play. The job starts again without it."""
 
 
@@ -51,7 +51,7 @@ def readable_previews(attempt: Attempt, image_ids: Sequence[UUID], remove: Drawi
 def load_previews(attempt: Attempt, image_ids: Sequence[UUID], remove: Drawings) -> list[bytes]:
     previews = [each for each in readable_previews(attempt, image_ids, remove) if each is not None]
     if len(previews) < len(image_ids):
-        raise SetAside
+        raise RestartJob
     return previews
 
 

@@ -15,7 +15,7 @@ from radloop_worker.jobs.encoding import make_encoder, pretrained
 from radloop_worker.jobs.films import load_previews, load_squares
 from radloop_worker.jobs.long_runs import (
     Checkpoint,
-    Pace,
+    ProgressReporter,
     checkpoint,
     chosen_preset,
     pack_labels,
@@ -42,7 +42,8 @@ def run_finetune(attempt: Attempt) -> None:
 def _train(
     attempt: Attempt, project: Project, name: str, preset: str, saved: Checkpoint
 ) -> tuple[FineTuning, list[UUID]]:
-    size, image_ids = PRESETS[preset], unpack_ids(saved.data["ids"])
+    size = PRESETS[preset]
+    image_ids = unpack_ids(saved.data["ids"])
     size = replace(size, batch=smaller(attempt, size.batch))
     if not image_ids:
         raise Conflict("Fine-tuning needs labelled training images, and there are none yet.")
@@ -55,9 +56,11 @@ def _train(
         preset=size,
         seed=project.seed,
     )
-    saved.train(tuning, Pace(attempt), lambda done: 0.9 * done)
+    saved.train(tuning, ProgressReporter(attempt), lambda done: 0.9 * done)
     return tuning, [
-        image_id for image_id, held_out in zip(image_ids, tuning.held_out, strict=True) if not held_out
+        image_id
+        for image_id, early_stopping_set in zip(image_ids, tuning.early_stopping_set, strict=True)
+        if not early_stopping_set
     ]
 
 
@@ -74,10 +77,11 @@ def _offer(attempt: Attempt, name: str, preset: str, tuning: FineTuning, tuned_o
     workspaces = [
         Workspace(snapshot, encoder) for encoder in (tuned, wanted_encoder(attempt, project)) if encoder
     ]
-    comparison = snapshot.judge.compare(*(each.score(each.fit().head) for each in workspaces))
+    comparison = snapshot.evaluator.compare(*(each.score(each.fit().head) for each in workspaces))
     with attempt.write() as (db, project):
         if adopted := comparison.outcome == "better":
-            project.learning.encoder, project.learning.paused_because = tuned.description, None
+            project.learning.encoder = tuned.description
+            project.learning.paused_because = None
             project.note_change()
         summary = {
             "network": name,

@@ -22,17 +22,17 @@ from radloop.schemas.recipes import Recipe
 from radloop.schemas.synthetic import GeneratorReport, GeneratorState
 from radloop.tables.images import Image
 from radloop.tables.synthetic import Generator, TrainedOn
-from radloop_worker.jobs.long_runs import Pace, chosen_preset
+from radloop_worker.jobs.long_runs import ProgressReporter, chosen_preset
 from radloop_worker.learning.arrays import Grey
 from radloop_worker.learning.checkpoints import State
 from radloop_worker.learning.device import choose_device
-from radloop_worker.learning.generators.quality import INCEPTION, LEAST_REFERENCES, Yardstick
+from radloop_worker.learning.generators.quality import INCEPTION, LEAST_REFERENCES, FidMetrics
 from radloop_worker.learning.training import RETRAIN_GROWTH, Training
 
 
 @dataclass(frozen=True)
 class Measure:
-    yardstick: Yardstick
+    fid_metrics: FidMetrics
     # Real images that are not in its reference, to say what the best generator could score.
     others: Sequence[Grey]
     split: str
@@ -42,7 +42,9 @@ class Generators:
     """As one cycle sees them."""
 
     def __init__(self, attempt: Attempt) -> None:
-        self.attempt, self.backend, self.pace = attempt, attempt.backend, Pace(attempt)
+        self.attempt = attempt
+        self.backend = attempt.backend
+        self.reporter = ProgressReporter(attempt)
         with attempt.write() as (db, self.project):
             fix_labelled_splits(db, self.project.id)
         self.recipe = Recipe(attempt.job.params["recipe"])
@@ -88,10 +90,14 @@ class Generators:
             }
 
     def measure(self, training: Sequence[Grey], validation: Sequence[Grey], side: int, count: int) -> Measure:
-        reference, others, split = validation, training[:count], "validation"
+        reference = validation
+        others = training[:count]
+        split = "validation"
         if len(validation) < LEAST_REFERENCES:
-            reference, others, split = training[: 2 * count : 2], training[1 : 2 * count : 2], "training"
-        return Measure(Yardstick(reference, side, self.device, rough=self.preset.is_rough), others, split)
+            reference = training[: 2 * count : 2]
+            others = training[1 : 2 * count : 2]
+            split = "training"
+        return Measure(FidMetrics(reference, side, self.device, rough=self.preset.is_rough), others, split)
 
     def save(
         self,
@@ -106,16 +112,16 @@ class Generators:
         report: dict[str, Any],
     ) -> Generator:
         """At once, so that a cycle that is cancelled later does not lose it."""
-        yardstick = measure.yardstick
+        fid_metrics = measure.fid_metrics
         report |= {
             "losses": training.curves(),
-            "floor": vars(yardstick.measure(measure.others)),
+            "floor": vars(fid_metrics.measure(measure.others)),
             "inception": INCEPTION,
         }
         report |= {
             "reference": measure.split,
-            "reference_images": len(yardstick.reference),
-            "pixels": yardstick.side,
+            "reference_images": len(fid_metrics.reference),
+            "pixels": fid_metrics.side,
         }
         generator = Generator(
             project_id=self.project.id,

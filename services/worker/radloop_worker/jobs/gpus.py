@@ -20,15 +20,17 @@ def visible_gpus(settings: Settings) -> dict[str, str]:
     """By UUID, which is the same in every container: what CUDA_VISIBLE_DEVICES calls each."""
     if choose_device(settings.device).type != "cuda":
         return {}
-    count, listed = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = torch.cuda.device_count()
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = listed.split(",") if listed else list(map(str, range(count)))
     return {str(torch.cuda.get_device_properties(at).uuid): names[at].strip() for at in range(count)}
 
 
 @contextmanager
-def training_place(settings: Settings) -> Iterator[dict[str, str] | None]:
+def training_slot(settings: Settings) -> Iterator[dict[str, str] | None]:
     """The variables that keep a subprocess to its GPU, or None if all are taken. A lock dies with its worker."""
-    gpus, folder = visible_gpus(settings), settings.gpu_lock_dir or Path(tempfile.gettempdir())
+    gpus = visible_gpus(settings)
+    folder = settings.gpu_lock_dir or Path(tempfile.gettempdir())
     if not gpus and _without_a_gpu.acquire(blocking=False):
         try:
             yield {}

@@ -15,8 +15,8 @@ from radloop.tables.projects import Project
 from radloop.workflows.models.versions import serving_version
 from radloop_worker.jobs.encoder_choice import pixels_for_workers
 from radloop_worker.jobs.encoding import open_encoder, pretrained
+from radloop_worker.jobs.leaderboard import Leaderboard
 from radloop_worker.jobs.model_files import load_head
-from radloop_worker.jobs.standings import Standings
 from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import Floats
 from radloop_worker.learning.errors import LearningError
@@ -24,7 +24,8 @@ from radloop_worker.learning.onnx_export import to_onnx
 
 
 def run_prediction(attempt: Attempt) -> None:
-    backend, (_, model) = attempt.backend, _subject(attempt)
+    backend = attempt.backend
+    (_, model) = _subject(attempt)
     previews = load(backend.objects.get(attempt.job.params["object"]))
     vectors = open_encoder(backend, model.encoder).embed(
         [png.tobytes() for png in previews.values()], urgent=True
@@ -45,10 +46,12 @@ def run_prediction(attempt: Attempt) -> None:
 
 
 def run_comparison(attempt: Attempt) -> None:
-    (project, model), (_, other) = _subject(attempt), _subject(attempt, "against")
+    (project, model) = _subject(attempt)
+    (_, other) = _subject(attempt, "against")
     snapshot = Snapshot(attempt, project)
-    ours, theirs = _scores(snapshot, model), _scores(snapshot, other)
-    comparison = snapshot.describe(snapshot.judge.compare(ours[0], theirs[0]), other.version)
+    ours = _scores(snapshot, model)
+    theirs = _scores(snapshot, other)
+    comparison = snapshot.describe(snapshot.evaluator.compare(ours[0], theirs[0]), other.version)
     _answer(
         attempt, comparison | {"metrics": snapshot.metrics(*ours), "other_metrics": snapshot.metrics(*theirs)}
     )
@@ -60,20 +63,21 @@ def run_promotion(attempt: Attempt) -> None:
     snapshot = Snapshot(attempt, project)
     with attempt.backend.database.read() as db:
         versions = list_versions(db, project.id)
-    standings = Standings(snapshot, versions)
-    standings.admit(versions[serving_version(project) - 1])  # it may be an ensemble
+    leaderboard = Leaderboard(snapshot, versions)
+    leaderboard.admit(versions[serving_version(project) - 1])  # it may be an ensemble
     probabilities, thresholds = _scores(snapshot, model)
     _answer(
         attempt,
         {
-            "comparison": standings.compare(probabilities),
+            "comparison": leaderboard.compare(probabilities),
             "metrics": snapshot.metrics(probabilities, thresholds),
         },
     )
 
 
 def run_encoder_check(attempt: Attempt) -> None:
-    backend, name = attempt.backend, attempt.job.params["encoder"]
+    backend = attempt.backend
+    name = attempt.job.params["encoder"]
     pixels = attempt.job.params["pixels"] or pixels_for_workers(backend)
     problem = None
     try:
@@ -86,11 +90,9 @@ def run_encoder_check(attempt: Attempt) -> None:
 def run_final_report(attempt: Attempt) -> None:
     """The only place where the test split's labels are read."""
     project, model = _subject(attempt)
-    snapshot = Snapshot(attempt, project, held_out=Split.TEST)
-    scores, views = (
-        _scores(snapshot, model),
-        np.array([view or "not stated" for view in snapshot.held_out.views]),
-    )
+    snapshot = Snapshot(attempt, project, split=Split.TEST)
+    scores = _scores(snapshot, model)
+    views = np.array([view or "not stated" for view in snapshot.evaluation_set.views])
     by_view = {
         str(view): snapshot.metrics(*scores, np.flatnonzero(views == view)) for view in np.unique(views)
     }
@@ -98,7 +100,8 @@ def run_final_report(attempt: Attempt) -> None:
 
 
 def run_onnx_export(attempt: Attempt) -> None:
-    backend, (project, model) = attempt.backend, _subject(attempt)
+    backend = attempt.backend
+    (project, model) = _subject(attempt)
     names = project.names_by_key
     head = load_head(backend.objects, model.sha256)
     about = {

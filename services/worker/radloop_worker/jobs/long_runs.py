@@ -11,16 +11,16 @@ from safetensors.torch import load, save
 from sqlalchemy import select
 from torch import Tensor
 
-from radloop.errors import NotFound, StoreAway
+from radloop.errors import NotFound, StoreUnavailable
 from radloop.platform.database.engine import chunks, is_outage
 from radloop.rules.jobs.attempt import Attempt, Superseded
 from radloop.schemas.cycles import SizePreset
 from radloop.schemas.jobs import ACTIVE
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.jobs import Job, checkpoint_prefix
 from radloop.tables.projects import Project
 from radloop_worker.jobs.datasets import LabelledImages
-from radloop_worker.learning.checkpoints import State, nest, part
+from radloop_worker.learning.checkpoints import State, add_prefix, strip_prefix
 from radloop_worker.learning.device import is_out_of_memory
 from radloop_worker.learning.training import Training
 
@@ -53,11 +53,12 @@ def unpack_ids(packed: Tensor) -> list[UUID]:
     return [UUID(bytes=row.tobytes()) for row in packed.numpy()]
 
 
-class Pace:
+class ProgressReporter:
     """Reports at most once a second, with the time left at the pace of this attempt."""
 
     def __init__(self, attempt: Attempt) -> None:
-        self._attempt, self._reported_at = attempt, 0.0
+        self._attempt = attempt
+        self._reported_at = 0.0
         self.seconds_left: int | None = None
         self._start: tuple[float, float] | None = None
 
@@ -76,38 +77,48 @@ class Checkpoint:
 
     def __init__(self, attempt: Attempt, project: Project, key: str, data: State) -> None:
         self._attempt = attempt
-        self._objects, self._key, self._saved_at = attempt.backend.objects, key, time.monotonic()
-        self.data, self.state = data, State()
+        self._objects = attempt.backend.objects
+        self._key = key
+        self._saved_at = time.monotonic()
+        self.data = data
+        self.state = State()
         with suppress(NotFound):
             stored = load(self._objects.get(key))
-            began_with = part("data", stored)
+            began_with = strip_prefix("data", stored)
             ids = {
                 each for name in began_with if name.endswith("ids") for each in unpack_ids(began_with[name])
             }
             with attempt.backend.database.read() as db:
-                playing = select(Image.id).where(in_play(project))
+                playing = select(Image.id).where(is_usable(project))
                 gone = ids - {
                     each for chunk in chunks(ids) for each in db.scalars(playing.where(Image.id.in_(chunk)))
                 }
             if not gone and began_with["findings"].equal(data["findings"]):
-                self.data, self.state = began_with, part("state", stored)
+                self.data = began_with
+                self.state = strip_prefix("state", stored)
                 logger.info("Job %d resumes at step %d.", attempt.job.id, self.state["step"])
 
     def keep(self, state: Callable[[], State], *, now: bool = False) -> None:
         if now or time.monotonic() - self._saved_at > self._attempt.backend.settings.checkpoint_seconds:
-            with suppress(StoreAway):  # training needs no store until it ends
-                self._objects.put(self._key, save(nest("state", state()) | nest("data", self.data)))
+            with suppress(StoreUnavailable):  # training needs no store until it ends
+                self._objects.put(
+                    self._key, save(add_prefix("state", state()) | add_prefix("data", self.data))
+                )
                 self._attempt.note(deaths=0)
             self._saved_at = time.monotonic()
 
     def train(
-        self, training: Training, pace: Pace, progress: Callable[[float], float], title: str = ""
+        self,
+        training: Training,
+        reporter: ProgressReporter,
+        progress: Callable[[float], float],
+        title: str = "",
     ) -> None:
         """To its end, from wherever an earlier attempt left it."""
         if self.state:
             training.restore(self.state)
         for stage in training.run():
-            pace.report(progress(training.progress), title + stage.name)
+            reporter.report(progress(training.progress), title + stage.name)
             self.keep(training.state)
         self.keep(training.state, now=True)
 
@@ -128,5 +139,5 @@ def checkpoint(attempt: Attempt, project: Project, data: State, name: str = "") 
         if not (is_outage(error) or is_out_of_memory(error)):
             attempt.backend.objects.delete(key)
         raise
-    with suppress(StoreAway):
+    with suppress(StoreUnavailable):
         attempt.backend.objects.delete(key)

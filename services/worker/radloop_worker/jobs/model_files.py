@@ -12,10 +12,12 @@ from radloop.platform.objects.store import ObjectStore
 from radloop.rules.models import registry
 from radloop.tables.models import ModelVersion
 from radloop_worker.jobs.datasets import LabelledImages
-from radloop_worker.learning.checkpoints import part
+from radloop_worker.learning.checkpoints import strip_prefix
 from radloop_worker.learning.head import Head
 from radloop_worker.learning.task_types import MULTICLASS, MULTILABEL
 from radloop_worker.learning.volumes.vote import Vote
+
+_STORED_NAMES = {"inducing_points": "landmarks"}
 
 
 def save_model(
@@ -25,7 +27,7 @@ def save_model(
     training: LabelledImages,
     synthetic: LabelledImages | None,
 ) -> str:
-    arrays = {each.name: getattr(head, each.name) for each in fields(head)}
+    arrays = {_STORED_NAMES.get(each.name, each.name): getattr(head, each.name) for each in fields(head)}
     arrays["multiclass"] = arrays.pop("task").exclusive
     tensors = {f"head.{name}": np.array(array, order="C") for name, array in arrays.items()}
     tensors |= {"training.image_ids": training.id_bytes, "training.labels": training.labels}
@@ -40,6 +42,7 @@ def save_model(
 
 @lru_cache(maxsize=64)
 def load_head(objects: ObjectStore, sha256: str) -> Head | Vote:
-    arrays: dict[str, Any] = part("head", load(registry.load_file(objects, sha256)))
+    arrays: dict[str, Any] = strip_prefix("head", load(registry.load_file(objects, sha256)))
     kind = Vote if "scaling" in arrays else Head
-    return kind(task=MULTICLASS if arrays.pop("multiclass") else MULTILABEL, **arrays)
+    arrays["task"] = MULTICLASS if arrays["multiclass"] else MULTILABEL
+    return kind(**{each.name: arrays[_STORED_NAMES.get(each.name, each.name)] for each in fields(kind)})

@@ -19,7 +19,7 @@ from radloop_worker.jobs.long_runs import checkpoint, pack_ids, smaller, unpack_
 from radloop_worker.jobs.rounds import Round, new_round
 from radloop_worker.jobs.workspace import Snapshot
 from radloop_worker.learning.arrays import ABSENT, NOT_READ, PRESENT, Labels, Vectors
-from radloop_worker.learning.checkpoints import nest, part
+from radloop_worker.learning.checkpoints import add_prefix, strip_prefix
 from radloop_worker.learning.fit import Examples, fit_head
 from radloop_worker.learning.generators.pixels import Squares, framed, readable
 from radloop_worker.learning.generators.projected.model import ProjectedGan
@@ -58,11 +58,13 @@ def run_projected(attempt: Attempt) -> None:
     with new_round(attempt, project, generators.preset if due else ready[0].preset) as made:
         begun = _TRAINING_SHARE * bool(due)
         for done, (generator, target) in enumerate(zip(ready, targets.values(), strict=True)):
-            generators.pace.report(begun + (1 - begun) * done / len(ready) / (1 + bool(due)), "Generating")
+            generators.reporter.report(
+                begun + (1 - begun) * done / len(ready) / (1 + bool(due)), "Generating"
+            )
             _generate(generators, made, generator, target)
         growth = None
         if any(each.cycle_id == attempt.job.id for each in ready):
-            generators.pace.report((1 + begun) / 2, "Fitting a classifier to each cycle's images")
+            generators.reporter.report((1 + begun) / 2, "Fitting a classifier to each cycle's images")
             growth = _growth(made, ready, list(targets.values()))
         made.end_cycle(ready, [subject_name(project, each) for each in every if each not in targets], growth)
 
@@ -89,27 +91,30 @@ def _squares(generators: Generators, image_ids: list[UUID], side: int) -> Square
 def _train(
     generators: Generators, snapshot: Snapshot, subject: str, target: Labels, place: int, of: int
 ) -> Generator:
-    attempt, project, preset = generators.attempt, generators.project, PRESETS[generators.preset]
+    attempt = generators.attempt
+    project = generators.project
+    preset = PRESETS[generators.preset]
     preset = replace(preset, batch=smaller(attempt, preset.batch))
     data = {
         "ids": pack_ids(_members(snapshot.training, target)),
-        "reference_ids": pack_ids(_members(snapshot.held_out, target)[: 2 * preset.measured]),
+        "reference_ids": pack_ids(_members(snapshot.evaluation_set, target)[: 2 * preset.measured]),
     }
     with checkpoint(attempt, project, data, subject) as saved:
         image_ids = unpack_ids(saved.data["ids"])
-        trained_on, real = generators.versions(image_ids), _squares(generators, image_ids, preset.pixels)
+        trained_on = generators.versions(image_ids)
+        real = _squares(generators, image_ids, preset.pixels)
         validation = _squares(generators, unpack_ids(saved.data["reference_ids"]), preset.pixels)
         measure = generators.measure(list(real), list(validation), preset.pixels, preset.measured)
         training = ProjectedTraining(
             real,
-            measure.yardstick,
+            measure.fid_metrics,
             preset,
             generators.device,
             generators.seed + place,
-            enforce=not measure.yardstick.rough,
+            enforce=not measure.fid_metrics.rough,
         )
         title = f"{subject_name(project, subject)}. "
-        saved.train(training, generators.pace, lambda done: _TRAINING_SHARE * (place + done) / of, title)
+        saved.train(training, generators.reporter, lambda done: _TRAINING_SHARE * (place + done) / of, title)
         rows = []
         for cycle, images in training.samples().items():
             nearest = real[training.model.sources(images[:COLUMNS], real)]
@@ -118,7 +123,7 @@ def _train(
         return generators.save(
             subject,
             training,
-            nest("model", training.model.state_dict()) | grown,
+            add_prefix("model", training.model.state_dict()) | grown,
             trained_on=trained_on,
             images=len(image_ids),
             measure=measure,
@@ -131,7 +136,7 @@ def _train(
 def _generate(generators: Generators, made: Round, generator: Generator, target: Labels) -> None:
     preset = PRESETS[generator.preset]
     model = ProjectedGan(preset).to(generators.device).eval()
-    model.load_state_dict(part("model", load_weights(generators.backend.objects, generator)))
+    model.load_state_dict(strip_prefix("model", load_weights(generators.backend.objects, generator)))
     if not (image_ids := _members(made.training, target)):
         return
     real = _squares(generators, image_ids, preset.pixels)
@@ -142,9 +147,11 @@ def _generate(generators: Generators, made: Round, generator: Generator, target:
 
 def _growth(made: Round, generators: list[Generator], targets: list[Labels]) -> list[dict[str, Any]]:
     """The paper's classifier experiment, on real validation patients."""
-    workspace, objects = made.workspace, made.attempt.backend.objects
-    grown = [part("grown", load_weights(objects, generator)) for generator in generators]
-    examples, points = workspace.examples, []
+    workspace = made.workspace
+    objects = made.attempt.backend.objects
+    grown = [strip_prefix("grown", load_weights(objects, generator)) for generator in generators]
+    examples = workspace.examples
+    points = []
     for cycle in range(1 + max(map(len, grown))):
         for images, target in zip(grown, targets, strict=True):
             if (added := images.get(str(cycle))) is not None and len(added):

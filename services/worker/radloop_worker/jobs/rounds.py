@@ -27,7 +27,9 @@ class Round:
     """Its head is fitted afresh, to real images: the one in service may have had synthetic ones."""
 
     def __init__(self, attempt: Attempt, project: Project, preset: SizePreset) -> None:
-        self.attempt, self.project, self.preset = attempt, project, preset
+        self.attempt = attempt
+        self.project = project
+        self.preset = preset
         if not (encoder := wanted_encoder(attempt, project)):
             raise Conflict("The project has no training images.")
         self.workspace = Workspace(Snapshot(attempt, project), encoder)
@@ -49,7 +51,8 @@ class Round:
                 informativeness=each.informativeness,
                 faults=each.faults,
             )
-            objects, screened = self.attempt.backend.objects, self.selector.enforce
+            objects = self.attempt.backend.objects
+            screened = self.selector.enforce
             self.arrivals.append(
                 intake.store(objects, self.project, each.image, provenance, screened=screened)
             )

@@ -19,9 +19,9 @@ from radloop.tables.projects import Project
 from radloop_worker.jobs import inference
 from radloop_worker.jobs.cagan import run_cagan, run_generation
 from radloop_worker.jobs.ensemble import run_ensemble
-from radloop_worker.jobs.films import SetAside
+from radloop_worker.jobs.films import RestartJob
 from radloop_worker.jobs.finetune import run_finetune
-from radloop_worker.jobs.gpus import training_place
+from radloop_worker.jobs.gpus import training_slot
 from radloop_worker.jobs.projected import run_projected
 from radloop_worker.jobs.rank.cycle import run_rank
 from radloop_worker.learning.device import is_out_of_memory
@@ -69,7 +69,7 @@ def take_job(backend: Backend, job_id: int) -> None:
     if job is None or job.state is not JobState.QUEUED:
         return
     if job.queue is JobQueue.TRAIN:
-        with training_place(backend.settings) as variables:
+        with training_slot(backend.settings) as variables:
             if variables is not None:
                 _in_a_subprocess(job_id, variables)
     elif _SLOTS[job.queue].acquire(blocking=False):
@@ -97,7 +97,7 @@ def run_job(backend: Backend, job_id: int) -> None:
 
 def _run_around_damage(attempt: Attempt) -> None:
     for _ in range(_MOST_RESTARTS):
-        with suppress(SetAside):
+        with suppress(RestartJob):
             return _RUN[attempt.job.kind](attempt)
         logger.warning("Job %d met damaged or discarded data, and starts again without it.", attempt.job.id)
     raise Damaged("Many stored files are lost or damaged. Run `radloop verify --repair`.")

@@ -40,28 +40,29 @@ from radloop_worker.learning.volumes.vote import Vote
 class Snapshot:
     """The labels at one moment, so that everything in a job is fitted and judged on the same ones."""
 
-    def __init__(self, attempt: Attempt, project: Project, held_out: Split = Split.VALIDATION) -> None:
-        self.attempt, self.project = attempt, project
+    def __init__(self, attempt: Attempt, project: Project, split: Split = Split.VALIDATION) -> None:
+        self.attempt = attempt
+        self.project = project
         # The versions whose file turned out to be lost or damaged.
         self.unreadable: set[int] = set()
         self._workspaces: dict[str, Workspace] = {}
         with attempt.backend.database.read() as db:
             self.training = labelled_images(db, project, Split.TRAIN)
-            self.held_out = labelled_images(db, project, held_out)
+            self.evaluation_set = labelled_images(db, project, split)
 
-    def through(self, encoder: StoredEncoder) -> "Workspace":
+    def workspace_for(self, encoder: StoredEncoder) -> "Workspace":
         if encoder.space not in self._workspaces:
             self._workspaces[encoder.space] = Workspace(self, encoder)
         return self._workspaces[encoder.space]
 
     def workspace_of(self, model: ModelVersion) -> "Workspace":
-        return self._workspaces.get(model.space) or self.through(
+        return self._workspaces.get(model.space) or self.workspace_for(
             open_encoder(self.attempt.backend, model.encoder)
         )
 
     def compare(self, model: ModelVersion, other: ModelVersion) -> Comparison:
         ours, theirs = (self.workspace_of(each).score_version(each)[0] for each in (model, other))
-        return self.judge.compare(ours, theirs)
+        return self.evaluator.compare(ours, theirs)
 
     @property
     def images_embedded(self) -> int:
@@ -109,41 +110,51 @@ class Snapshot:
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
     @cached_property
-    def judge(self) -> Evaluator:
-        return self.judge_of(np.arange(len(self.held_out.image_ids)))
+    def evaluator(self) -> Evaluator:
+        return self.evaluator_for(np.arange(len(self.evaluation_set.image_ids)))
 
     @cached_property
-    def judge_without_intervals(self) -> Evaluator:
-        return self.judge_of(np.arange(len(self.held_out.image_ids)), resamples=0)
+    def evaluator_without_intervals(self) -> Evaluator:
+        return self.evaluator_for(np.arange(len(self.evaluation_set.image_ids)), resamples=0)
 
-    def judge_of(self, rows: Ids, **options: int) -> Evaluator:
-        images = self.held_out
+    def evaluator_for(self, rows: Ids, **options: int) -> Evaluator:
+        images = self.evaluation_set
         weights = None
         if self.project.learning.unequal_evaluation_draws:
-            weights = inverse_probability_weights(images.chances)[rows]
+            weights = inverse_probability_weights(images.inclusion_probabilities)[rows]
         return Evaluator(
             images.labels[rows], images.patients[rows], seed=self.project.seed, weights=weights, **options
         )
 
     def metrics(self, probabilities: Floats, thresholds: Floats, rows: Ids | None = None) -> dict[str, Any]:
-        judge, rows = (
-            (self.judge, np.arange(len(probabilities))) if rows is None else (self.judge_of(rows), rows)
+        evaluator, rows = (
+            (self.evaluator, np.arange(len(probabilities)))
+            if rows is None
+            else (self.evaluator_for(rows), rows)
         )
-        evaluation = asdict(judge.evaluate(probabilities[rows], thresholds))
-        evaluation["findings"] = dict(zip(self.held_out.findings, evaluation["findings"], strict=True))
+        evaluation = asdict(evaluator.evaluate(probabilities[rows], thresholds))
+        evaluation["findings"] = dict(zip(self.evaluation_set.findings, evaluation["findings"], strict=True))
         if self.project.task_rules.EXCLUSIVE:
-            held_out, average = self.held_out, self.project.settings.average_scans
-            scans = (probabilities[rows], held_out.labels[rows], held_out.patients[rows], judge.weights)
+            evaluation_set = self.evaluation_set
+            average = self.project.settings.average_scans
+            scans = (
+                probabilities[rows],
+                evaluation_set.labels[rows],
+                evaluation_set.patients[rows],
+                evaluator.weights,
+            )
             agreed = class_agreement(*scans, average=average, seed=self.project.seed)
             evaluation["classes"] = agreed and asdict(agreed)
-        counts = {"images": len(rows), "patients": len(set(self.held_out.patients[rows]))}
+        counts = {"images": len(rows), "patients": len(set(self.evaluation_set.patients[rows]))}
         return Metrics.model_validate(evaluation | counts).model_dump(mode="json")
 
 
 class Workspace:
     def __init__(self, snapshot: Snapshot, encoder: StoredEncoder) -> None:
-        self.snapshot, self.encoder = snapshot, encoder
-        self.project, self.backend = snapshot.project, snapshot.attempt.backend
+        self.snapshot = snapshot
+        self.encoder = encoder
+        self.project = snapshot.project
+        self.backend = snapshot.attempt.backend
         self.embedder = Embedder(snapshot.attempt, self.project, encoder)
         self._scored: dict[str, tuple[Floats, Floats]] = {}
 
@@ -161,8 +172,8 @@ class Workspace:
         )
 
     @cached_property
-    def held_out(self) -> Vectors:
-        return self.embedder.vectors(self.snapshot.held_out.image_ids)
+    def evaluation_vectors(self) -> Vectors:
+        return self.embedder.vectors(self.snapshot.evaluation_set.image_ids)
 
     @cached_property
     def embedded(self) -> EmbeddedImages:
@@ -182,7 +193,7 @@ class Workspace:
         return fit_head(self.examples, self.population, self.project.seed)
 
     def score(self, head: Head | Vote) -> Floats:
-        return head.probabilities(torch.tensor(self.held_out).float()).numpy()
+        return head.probabilities(torch.tensor(self.evaluation_vectors).float()).numpy()
 
     def score_version(self, model: ModelVersion) -> tuple[Floats, Floats]:
         """Its probabilities and thresholds, in the order of today's findings, with NaN for those that it lacks."""
@@ -194,7 +205,7 @@ class Workspace:
         head = load_head(self.backend.objects, model.sha256)
         order = [
             model.findings.index(key) if key in model.findings else -1
-            for key in self.snapshot.held_out.findings
+            for key in self.snapshot.evaluation_set.findings
         ]
         padded = np.pad(
             np.vstack([self.score(head), head.thresholds]), ((0, 0), (0, 1)), constant_values=np.nan

@@ -23,7 +23,8 @@ def class_agreement(
 ) -> ClassAgreement | None:
     """With `average`, a patient's scans of one class share their mean. None while too few patients are read."""
     decided = (labels == PRESENT).any(1)
-    truth, classes = labels[decided].argmax(1), labels.shape[1]
+    truth = labels[decided].argmax(1)
+    classes = labels.shape[1]
     names, patient, scans = np.unique(patients[decided], return_inverse=True, return_counts=True)
     if len(names) < 2 * MIN_TO_REPORT or len(set(truth)) < 2:
         return None
@@ -43,7 +44,8 @@ def class_agreement(
     unseen = rng.exponential(size=(_RESAMPLES, classes, classes)) * tables.sum() / len(names) / classes**2
     shares[1:] += unseen
     shares /= shares.sum((1, 2), keepdims=True)
-    accuracy, chance = shares.trace(axis1=1, axis2=2), (shares.sum(1) * shares.sum(2)).sum(1)
+    accuracy = shares.trace(axis1=1, axis2=2)
+    chance = (shares.sum(1) * shares.sum(2)).sum(1)
     kappa, accuracy = (_holding_its_value(each) for each in ((accuracy - chance) / (1 - chance), accuracy))
     return ClassAgreement(kappa, accuracy, float(shares[0].sum(1).max()))
 

@@ -10,6 +10,9 @@ Mask = NDArray[np.bool_]
 Ids = NDArray[np.int64]
 Labels = NDArray[np.int8]  # (images, findings), of the four codes below
 
-PRESENT, ABSENT, UNCERTAIN, NOT_READ = 1, 0, -1, -2
+PRESENT = 1
+ABSENT = 0
+UNCERTAIN = -1
+NOT_READ = -2
 # Of an uncertain answer in a loss, where a definite one has 1.
 UNCERTAIN_WEIGHT = 0.25

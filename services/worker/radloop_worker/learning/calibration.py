@@ -15,13 +15,14 @@ _PENALTIES = {"shared slope": 0.5, "slope": 4.0, "bias": 0.25, "noise": 2.0}
 
 
 def calibrate(
-    scores: Tensor, strangeness: Tensor, targets: Tensor, weights: Tensor, *, task: TaskType
+    scores: Tensor, novelty: Tensor, targets: Tensor, weights: Tensor, *, task: TaskType
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each finding's slope, which is positive so that the ranking stays; its bias; and its noise's slope and bias."""
     findings = scores.shape[1]
     prevalence = ((targets * weights).sum(0) + 0.5) / (weights.sum(0) + 1)
     prior = task.logits(prevalence)
-    shared, own = torch.zeros(1, requires_grad=True), torch.zeros(4, findings, requires_grad=True)
+    shared = torch.zeros(1, requires_grad=True)
+    own = torch.zeros(4, findings, requires_grad=True)
     penalties = torch.tensor([_PENALTIES[name] for name in ("slope", "bias", "noise", "noise")])[:, None]
 
     def parameters() -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -29,7 +30,7 @@ def calibrate(
 
     def loss() -> Tensor:
         slope, bias, noise_slope, noise_bias = parameters()
-        noise = functional.softplus(noise_bias + noise_slope * strangeness[:, None])
+        noise = functional.softplus(noise_bias + noise_slope * novelty[:, None])
         # Their Eq. 12: the probability is averaged over the noise before its logarithm is taken.
         p = noisy_probabilities(scores * slope + bias, noise, task)[0].clamp(1e-6, 1 - 1e-6)
         likelihood = task.log_likelihood(p, targets)
@@ -42,14 +43,14 @@ def calibrate(
 
 
 def minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) -> None:
-    optimiser = torch.optim.LBFGS(
+    optimizer = torch.optim.LBFGS(
         parameters, max_iter=steps, history_size=10, line_search_fn="strong_wolfe", tolerance_change=1e-3
     )
 
     def step() -> Tensor:
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         value = loss()
         value.backward()
         return value
 
-    optimiser.step(step)
+    optimizer.step(step)

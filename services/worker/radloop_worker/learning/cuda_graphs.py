@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 Losses = dict[str, Tensor]
-# Real steps, in which cuDNN picks its kernels and the optimisers make their state.
+# Real steps, in which cuDNN picks its kernels and the optimizers make their state.
 _EAGER_STEPS = 2
 
 
@@ -15,7 +15,8 @@ class GraphedStep:
     and it must never read a value back from the GPU. It may draw random numbers there."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._calls = device, 0
+        self._device = device
+        self._calls = 0
         self._inputs: list[Tensor] = []
         self._losses: Losses = {}
 

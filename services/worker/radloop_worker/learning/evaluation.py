@@ -125,7 +125,8 @@ class Evaluator:
         return self._auc_estimate(aucs) if aucs else None
 
     def evaluate(self, scores: Floats, thresholds: Floats) -> Evaluation:
-        aucs, findings = self.aucs(scores), []
+        aucs = self.aucs(scores)
+        findings = []
         for j, column in enumerate(self._labels.T):
             if j in aucs:
                 findings.append(
@@ -141,7 +142,8 @@ class Evaluator:
         self, candidate: Floats, incumbent: Floats, least: int = MIN_TO_DECIDE
     ) -> dict[int, Doubles]:
         """In AUC, for each finding that both can be scored on: on the data, and then on each resample."""
-        ours, theirs = self.aucs(candidate, least), self.aucs(incumbent, least)
+        ours = self.aucs(candidate, least)
+        theirs = self.aucs(incumbent, least)
         return {finding: ours[finding] - theirs[finding] for finding in ours if finding in theirs}
 
     def compare(
@@ -166,7 +168,8 @@ class Evaluator:
         return round(float(weights.sum() ** 2 / (weights**2).sum()), 3) if len(weights) else 0
 
     def _auc_estimate(self, aucs: dict[int, Doubles]) -> Estimate:
-        plain, guarded = np.mean(list(aucs.values()), 0), []
+        plain = np.mean(list(aucs.values()), 0)
+        guarded = []
         for finding, samples in aucs.items():
             scarcer = min(self.weights[self._labels[:, finding] == code].sum() for code in (PRESENT, ABSENT))
             guarded.append(self._guarded(samples, scarcer * len(aucs) ** 0.5))  # luck partly averages out
@@ -179,7 +182,8 @@ class Evaluator:
         return guarded
 
     def _rate(self, hits: Doubles, misses: Doubles) -> Estimate:
-        unseen, total = self._unseen_weight, hits + misses
+        unseen = self._unseen_weight
+        total = hits + misses
         return _widest(hits / total, (hits[1:] + unseen * (self._unseen_rank > 0.5)) / (total[1:] + unseen))
 
     def _describe(self, scores: Floats, finding: int, auc: Estimate, threshold: float) -> FindingEvaluation:
@@ -189,7 +193,8 @@ class Evaluator:
         tp, fn, fp, tn = (self._totals(np.zeros(cell.sum(), np.int64), cell, 1)[0] for cell in cells)
         positives, negatives = self._tallies(scores, finding)
         # At each positive's score, from the top down: what is called positive there.
-        found, false = positives[::-1].cumsum(0), negatives[::-1].cumsum(0)[1::2]
+        found = positives[::-1].cumsum(0)
+        false = negatives[::-1].cumsum(0)[1::2]
         with np.errstate(invalid="ignore"):
             precision = np.nan_to_num(found / (found + false))
             average = (positives[::-1] * precision).sum(0) / found[-1]
@@ -227,7 +232,8 @@ class Evaluator:
 
 
 def _widest(plain: Doubles, guarded: Doubles) -> Estimate:
-    first, second = Estimate.of(plain), Estimate.of(np.append(plain[0], guarded))
+    first = Estimate.of(plain)
+    second = Estimate.of(np.append(plain[0], guarded))
     return Estimate(first.value, min(first.low, second.low), max(first.high, second.high))
 
 

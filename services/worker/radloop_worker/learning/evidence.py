@@ -10,7 +10,9 @@ from radloop_worker.learning.arrays import ABSENT, PRESENT, Floats, Labels, Mask
 from radloop_worker.learning.evaluation import MIN_TO_DECIDE, Estimate, Evaluator, decide
 from radloop_worker.learning.fit import Examples, Fit, fit_head
 
-_LEAST_RANDOM_READS, _MOST_COMPARED, _REPEATS = 40, 500, 5
+_LEAST_RANDOM_READS = 40
+_MOST_COMPARED = 500
+_REPEATS = 5
 
 # The paper stops on a gain below 0.001 over three rounds. That is far below the noise of a validation
 # set, so the rounds must also add half as many labels again, and the interval must rule out a change either way.
@@ -34,7 +36,7 @@ class Gain:
 
 
 def selection_gain(
-    examples: Examples, random: Mask, selected: Mask, validation: Vectors, judge: Evaluator, seed: int
+    examples: Examples, random: Mask, selected: Mask, validation: Vectors, evaluator: Evaluator, seed: int
 ) -> Gain:
     """The interval pools several draws of the training images, so it covers their luck as well as validation's."""
     groups = [np.flatnonzero(each & examples.unseen) for each in (selected, random)]
@@ -45,13 +47,15 @@ def selection_gain(
     yields = (
         (None, None) if examples.task.exclusive else tuple(float(present[rows].mean()) for rows in groups)
     )
-    rng, size = np.random.default_rng(seed), min(int(0.8 * min(counts.values())), _MOST_COMPARED)
-    vectors, differences = torch.tensor(validation).float(), []
-    for _ in range(_REPEATS if judge.can_decide.any() else 0):
+    rng = np.random.default_rng(seed)
+    size = min(int(0.8 * min(counts.values())), _MOST_COMPARED)
+    vectors = torch.tensor(validation).float()
+    differences = []
+    for _ in range(_REPEATS if evaluator.can_decide.any() else 0):
         heads = (
             fit_head(examples[rng.choice(rows, size, replace=False)], None, seed).head for rows in groups
         )
-        ours, theirs = (judge.aucs(head.probabilities(vectors).numpy(), MIN_TO_DECIDE) for head in heads)
+        ours, theirs = (evaluator.aucs(head.probabilities(vectors).numpy(), MIN_TO_DECIDE) for head in heads)
         differences.append(np.mean([ours[j] - theirs[j] for j in ours], 0))
     difference = None
     if differences:
@@ -84,9 +88,9 @@ class Trend:
     difference: Estimate | None = None
 
 
-def trends(now: Floats, then: Floats, judge: Evaluator) -> list[Trend]:
+def trends(now: Floats, then: Floats, evaluator: Evaluator) -> list[Trend]:
     """For each finding, what became of its AUC between two versions."""
-    differences = judge.differences(now, then)
+    differences = evaluator.differences(now, then)
     return [
         _trend(Estimate.of(differences[finding])) if finding in differences else Trend("too_few_positives")
         for finding in range(now.shape[1])
@@ -107,11 +111,12 @@ def likely_errors(fit: Fit, labels: Labels) -> list[tuple[int, int]]:
     """Images and findings, worst first, whose held-out score lies beyond the middle of the other answer's."""
     doubts: dict[int, tuple[float, int]] = {}
     for finding in np.flatnonzero(fit.head.trust == 1):
-        scores = fit.held_out[:, finding]
+        scores = fit.leave_one_out[:, finding]
         present, absent = ((labels[:, finding] == code) & ~np.isnan(scores) for code in (PRESENT, ABSENT))
         if min(present.sum(), absent.sum()) < MIN_TO_DECIDE:
             continue
-        low, high = np.median(scores[absent]), np.median(scores[present])
+        low = np.median(scores[absent])
+        high = np.median(scores[present])
         beyond = np.select([present, absent], [low - scores, scores - high], -1) / max(high - low, 1e-6)
         for image in np.flatnonzero(beyond > -0.1):
             doubts[int(image)] = max(doubts.get(int(image), (-1, 0)), (float(beyond[image]), int(finding)))

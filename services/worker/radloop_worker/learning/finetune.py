@@ -12,11 +12,11 @@ from torch.nn import functional
 
 from radloop_worker.learning.arrays import Floats, Ids, Labels
 from radloop_worker.learning.backbone import Backbone
-from radloop_worker.learning.checkpoints import nest, part
+from radloop_worker.learning.checkpoints import add_prefix, strip_prefix
 from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.evaluation import Evaluator
-from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step
+from radloop_worker.learning.optimizers import adam, cosine_decay, optimizer_step
 from radloop_worker.learning.task_types import TaskType
 from radloop_worker.learning.training import Stage, Training
 
@@ -38,9 +38,11 @@ PRESETS = {
     "gpu": Preset(pixels=448, batch=32, epochs=20, most_images_seen=2_000_000, patience=4),
     "paper": Preset(pixels=224, batch=32, epochs=30, most_images_seen=5_000_000, patience=5, mirror=True),
 }
-HELD_OUT_SHARE = 0.15
+EARLY_STOPPING_SHARE = 0.15
 _LEAST_CHECKS = 4
-_HEAD_RATE, _CNN_RATE, _TRANSFORMER_RATE = 2e-3, 2e-4, 3e-5
+_HEAD_RATE = 2e-3
+_CNN_RATE = 2e-4
+_TRANSFORMER_RATE = 3e-5
 
 
 class FineTuning(Training):
@@ -59,16 +61,20 @@ class FineTuning(Training):
         seed: int,
     ) -> None:
         super().__init__(backbone.device, seed)
-        self.backbone, self.preset, self.task = backbone, preset, task
+        self.backbone = backbone
+        self.preset = preset
+        self.task = task
         self._images = images
         names = np.random.default_rng(seed).permutation(np.unique(patients))
-        self.held_out = np.isin(patients, names[: math.ceil(HELD_OUT_SHARE * len(names))])
-        self._rows = np.flatnonzero(~self.held_out)
+        self.early_stopping_set = np.isin(patients, names[: math.ceil(EARLY_STOPPING_SHARE * len(names))])
+        self._rows = np.flatnonzero(~self.early_stopping_set)
         if len(self._rows) < preset.batch:
             raise LearningError(
                 f"Fine-tuning needs more labels: {len(self._rows)} training images are too few."
             )
-        self._judge = Evaluator(labels[self.held_out], patients[self.held_out], seed=seed, resamples=0)
+        self._judge = Evaluator(
+            labels[self.early_stopping_set], patients[self.early_stopping_set], seed=seed, resamples=0
+        )
         self._targets, self._weights = (
             torch.from_numpy(each).to(backbone.device) for each in task.loss_targets(labels)
         )
@@ -84,18 +90,19 @@ class FineTuning(Training):
         self.networks.update({"backbone": backbone, "classifier": self._classifier})
         rate = _TRANSFORMER_RATE if hasattr(backbone.network, "pos_embed") else _CNN_RATE
         self._rates = {"backbone": rate, "classifier": _HEAD_RATE}
-        self.optimisers = {name: adam(self.networks[name].parameters(), decay=0.05) for name in self._rates}
+        self.optimizers = {name: adam(self.networks[name].parameters(), decay=0.05) for name in self._rates}
 
         # A check follows each epoch. Their number does not depend on the batch, which a retry may halve.
         seen = min(preset.epochs * len(self._rows), preset.most_images_seen)
         self._checks = max(math.ceil(seen / len(self._rows)), _LEAST_CHECKS)
         self._per_check = max(seen // self._checks // preset.batch, 1)
-        self.notes["history"], self.stages = [], []
+        self.notes["history"] = []
+        self.stages = []
         for check in range(self._checks):
             title = f"Fine-tuning: round {check + 1} of at most {self._checks}"
             self.stages += [
                 Stage(title, self._per_check, self._train_step),
-                Stage(title, 1, self._check, self.held_out.sum() / preset.batch / 3),
+                Stage(title, 1, self._check, self.early_stopping_set.sum() / preset.batch / 3),
             ]
 
     @property
@@ -120,20 +127,21 @@ class FineTuning(Training):
         return (logits.log_softmax(1) if self.task.exclusive else logits).cpu().numpy()
 
     def _train_step(self, step: int, rng: np.random.Generator) -> Losses:
-        step, steps = self.steps_checked + step, self._checks * self._per_check
+        step = self.steps_checked + step
+        steps = self._checks * self._per_check
         size = self.preset.batch
         epoch, place = divmod(step, len(self._rows) // size)
         rows = np.random.default_rng([self.seed, 0, epoch]).permutation(self._rows)[place * size :][:size]
         warmed_up = min((step + 1) / (0.05 * steps + 1), 1)
         for name, rate in self._rates.items():
-            cosine_decay(self.optimisers[name], rate * warmed_up, step / steps)
+            cosine_decay(self.optimizers[name], rate * warmed_up, step / steps)
         images = torch.from_numpy(self._images[rows])
         return self.on_device(self._learn, images, torch.from_numpy(rows), random_changes(rng, size))
 
     def _learn(self, images: Tensor, rows: Tensor, changes: Tensor) -> Losses:
         self.networks.train()
         batch = augment(images[:, None].float(), changes, mirror=self.preset.mirror)
-        optimiser_step(loss := self._loss(self._forward(batch), rows), *self.optimisers.values(), clip=5.0)
+        optimizer_step(loss := self._loss(self._forward(batch), rows), *self.optimizers.values(), clip=5.0)
         return {"classification": loss}
 
     def _forward(self, batch: Tensor) -> Tensor:
@@ -149,7 +157,7 @@ class FineTuning(Training):
 
     def _check(self, *_: Any) -> Losses:
         """By macro AUC. The loss breaks ties, and decides while too few positives are held out."""
-        rows = np.flatnonzero(self.held_out)
+        rows = np.flatnonzero(self.early_stopping_set)
         logits = np.concatenate(
             [self.logits(self._images[some]) for some in np.array_split(rows, len(rows) // 512 + 1)]
         )
@@ -159,9 +167,9 @@ class FineTuning(Training):
         history.append(float(np.mean(list(aucs.values()) or 0)) - 1e-4 * float(loss))
         since_best = len(history) - 1 - int(np.argmax(history))
         if not since_best:
-            self.kept = nest("best", self.networks.state_dict())
+            self.kept = add_prefix("best", self.networks.state_dict())
         if since_best == self.preset.patience or len(history) == self._checks:
-            self.networks.load_state_dict(part("best", self.kept))
+            self.networks.load_state_dict(strip_prefix("best", self.kept))
             self.step = self.steps - 1
         return {}
 

@@ -11,12 +11,13 @@ from radloop_worker.learning.arrays import ABSENT, NOT_READ, PRESENT, Floats, Id
 from radloop_worker.learning.calibration import calibrate
 from radloop_worker.learning.evaluation import Evaluator
 from radloop_worker.learning.head import DROPOUT, PASSES, Head
-from radloop_worker.learning.kernel import MOST_LANDMARKS, directions, similarity
+from radloop_worker.learning.kernel import MOST_INDUCING_POINTS, similarity, unit_vectors
 from radloop_worker.learning.regression import regress
 from radloop_worker.learning.task_types import TaskType
 
 # How much a finding takes from those that it occurs with, and from "any finding" at all.
-_FROM_OTHERS, _FROM_ANY = 0.7, 1.0
+_FROM_OTHERS = 0.7
+_FROM_ANY = 1.0
 # The strengths that cross-validation chooses between, with the head start in macro AUC that each gets.
 _BORROWING = {1.0: 0.01, 0.4: 0.005, 0.0: 0.0}
 # The held-out AUC at which trust in a finding's uncertainty begins, and at which it is full.
@@ -69,7 +70,8 @@ class Population:
     def prevalence(self, head: Head) -> Floats:
         """Counted among the read images, and predicted among the rest."""
         targets, weights = head.task.loss_targets(self.labels)
-        positives, total = (targets * weights).sum(0), weights.sum(0)
+        positives = (targets * weights).sum(0)
+        total = weights.sum(0)
         if len(self.unread):
             positives += (
                 self.unread_count * head.probabilities(torch.tensor(self.unread).float()).mean(0).numpy()
@@ -83,40 +85,42 @@ class Population:
 class Fit:
     head: Head
     # (images, findings): each image's score from a head that never saw its patient. NaN where the encoder did.
-    held_out: Floats
+    leave_one_out: Floats
 
 
 def fit_head(examples: Examples, population: Population | None, seed: int) -> Fit:
     """`population` sets the thresholds. Without one, the examples stand for it."""
     rng = np.random.default_rng(seed)
-    vectors, unseen = directions(torch.tensor(examples.vectors)), torch.tensor(examples.unseen)
-    chosen = np.sort(rng.permutation(len(examples))[:MOST_LANDMARKS])
+    vectors = unit_vectors(torch.tensor(examples.vectors))
+    unseen = torch.tensor(examples.unseen)
+    chosen = np.sort(rng.permutation(len(examples))[:MOST_INDUCING_POINTS])
     targets, weights = map(torch.from_numpy, examples.task.loss_targets(examples.labels))
     borrows = not examples.task.exclusive and targets.shape[1] > 1
     wider_targets, wider_weights = (
         _with_any_finding(examples.labels, targets, weights) if borrows else (targets, weights)
     )
     standard = _standardise(wider_targets, wider_weights)
-    weight, held_out = regress(vectors, vectors[chosen], standard, wider_weights, examples.patients)
+    weight, leave_one_out = regress(vectors, vectors[chosen], standard, wider_weights, examples.patients)
 
-    judge = Evaluator(
+    evaluator = Evaluator(
         examples.labels[examples.unseen], examples.patients[examples.unseen], seed=seed, resamples=0
     )
     if borrows:
-        mixing = _best_mixing(standard * (wider_weights > 0), held_out[unseen], judge)
-        weight, held_out = weight @ mixing, held_out @ mixing
-    spread = held_out[unseen].square().mean(0).sqrt().nan_to_num(1).clamp_min(_SMALLEST_SPREAD)
-    strangeness = _strangeness(vectors, chosen, examples.patients)
+        mixing = _best_mixing(standard * (wider_weights > 0), leave_one_out[unseen], evaluator)
+        weight = weight @ mixing
+        leave_one_out = leave_one_out @ mixing
+    spread = leave_one_out[unseen].square().mean(0).sqrt().nan_to_num(1).clamp_min(_SMALLEST_SPREAD)
+    novelty = _novelty(vectors, chosen, examples.patients)
     slope, bias, noise_slope, noise_bias = calibrate(
-        (held_out / spread)[unseen],
-        strangeness[unseen],
+        (leave_one_out / spread)[unseen],
+        novelty[unseen],
         targets[unseen],
         weights[unseen],
         task=examples.task,
     )
-    aucs = judge.aucs(held_out[unseen].numpy(), least=2)
+    aucs = evaluator.aucs(leave_one_out[unseen].numpy(), least=2)
     head = Head(
-        landmarks=examples.vectors[chosen],
+        inducing_points=examples.vectors[chosen],
         centre=np.zeros(0, np.float32),
         weight=(weight * slope / spread).numpy(),
         bias=bias.numpy(),
@@ -131,8 +135,8 @@ def fit_head(examples: Examples, population: Population | None, seed: int) -> Fi
     )
     # For calibrated probabilities, the prevalence is where sensitivity plus specificity peaks.
     thresholds = (population or Population.of(examples, np.arange(len(examples)))).prevalence(head)
-    held_out[~unseen] = torch.nan
-    return Fit(replace(head, thresholds=thresholds), held_out.numpy())
+    leave_one_out[~unseen] = torch.nan
+    return Fit(replace(head, thresholds=thresholds), leave_one_out.numpy())
 
 
 def _with_any_finding(labels: Labels, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -148,7 +152,7 @@ def _standardise(targets: Tensor, weights: Tensor) -> Tensor:
     return centred / (((weights * centred.square()).sum(0) / total).sqrt() + 1e-3)
 
 
-def _best_mixing(standard: Tensor, held_out: Tensor, judge: Evaluator) -> Tensor:
+def _best_mixing(standard: Tensor, leave_one_out: Tensor, evaluator: Evaluator) -> Tensor:
     """(findings + 1, findings). A finding with few positives learns much from those that it occurs with."""
     findings = standard.shape[1] - 1
     own = torch.eye(findings + 1)[:, :findings]
@@ -158,16 +162,16 @@ def _best_mixing(standard: Tensor, held_out: Tensor, judge: Evaluator) -> Tensor
     borrowed[findings, standard[:, :findings].abs().amax(0) == 0] = 0.1
 
     def merit(strength: float) -> float:
-        aucs = judge.aucs((held_out @ (own + strength * borrowed)).numpy())
+        aucs = evaluator.aucs((leave_one_out @ (own + strength * borrowed)).numpy())
         return (float(np.mean(list(aucs.values()))) if aucs else 0) + _BORROWING[strength]
 
     return own + max(_BORROWING, key=merit) * borrowed
 
 
-def _strangeness(vectors: Tensor, landmarks: Ids, patients: Ids) -> Tensor:
+def _novelty(vectors: Tensor, inducing_points: Ids, patients: Ids) -> Tensor:
     """As a new patient's would be: the image's own patient does not count."""
     parts = []
     for rows in np.array_split(np.arange(len(vectors)), len(vectors) // 8192 + 1):
-        others = torch.from_numpy(patients[rows, None] != patients[landmarks])
-        parts.append(1 - (similarity(vectors[rows], vectors[landmarks]) * others).amax(1))
+        others = torch.from_numpy(patients[rows, None] != patients[inducing_points])
+        parts.append(1 - (similarity(vectors[rows], vectors[inducing_points]) * others).amax(1))
     return torch.cat(parts)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radloop_worker.learning.arrays import Floats, Mask, Vectors
-from radloop_worker.learning.kernel import directions, similarity_of_directions
+from radloop_worker.learning.kernel import similarity_of_unit_vectors, unit_vectors
 from radloop_worker.learning.task_types import TaskType
 
 PASSES = 20
@@ -45,19 +45,20 @@ class Scores:
         return self.epistemic + self.aleatoric
 
     def uncertainty_of(self, image: int) -> dict[str, float]:
-        epistemic, aleatoric = float(self.epistemic[image].mean()), float(self.aleatoric[image].mean())
+        epistemic = float(self.epistemic[image].mean())
+        aleatoric = float(self.aleatoric[image].mean())
         return {"epistemic": epistemic, "aleatoric": aleatoric, "uncertainty": epistemic + aleatoric}
 
 
 @dataclass(frozen=True)
 class Head:
-    """A linear layer on an image's similarities to the `landmarks`; without any, on its vector less `centre`.
+    """A linear layer on an image's similarities to the `inducing_points`; without any, on its vector less `centre`.
 
-    The logit's noise has the standard deviation softplus(noise_bias + noise_slope * strangeness),
-    where strangeness is 1 less the similarity to the nearest landmark.
+    The logit's noise has the standard deviation softplus(noise_bias + noise_slope * novelty),
+    where novelty is 1 less the similarity to the nearest inducing point.
     """
 
-    landmarks: Vectors
+    inducing_points: Vectors
     centre: Floats  # (width,)
     weight: Floats  # (features, findings)
     bias: Floats  # (findings,), as are the next four
@@ -80,7 +81,7 @@ class Head:
     def probabilities(self, vectors: Tensor) -> Tensor:
         """Without the passes, for where only the answer is wanted."""
         features, noise = self._features(
-            vectors, directions(torch.tensor(self.landmarks))
+            vectors, unit_vectors(torch.tensor(self.inducing_points))
         )  # export cannot cache
         return noisy_probabilities(
             features @ torch.tensor(self.weight) + torch.tensor(self.bias), noise, self.task
@@ -90,8 +91,8 @@ class Head:
         return self.task.calls(probabilities, self.thresholds)
 
     @cached_property
-    def _directions(self) -> Tensor:
-        return directions(torch.tensor(self.landmarks))
+    def _unit_inducing_points(self) -> Tensor:
+        return unit_vectors(torch.tensor(self.inducing_points))
 
     @cached_property
     def _all_passes(self) -> Tensor:
@@ -99,19 +100,20 @@ class Head:
         kept = np.vstack([np.ones(len(self.weight), np.float32), self.masks / np.float32(1 - DROPOUT)])
         return torch.from_numpy((self.weight[:, None, :] * kept.T[:, :, None]).reshape(len(self.weight), -1))
 
-    def _features(self, vectors: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
+    def _features(self, vectors: Tensor, inducing_points: Tensor) -> tuple[Tensor, Tensor]:
         """And the standard deviation of each logit's noise."""
-        if len(self.landmarks):
-            features = similarity_of_directions(directions(vectors), landmarks)
-            strangeness = 1 - features.amax(1, keepdim=True)
+        if len(self.inducing_points):
+            features = similarity_of_unit_vectors(unit_vectors(vectors), inducing_points)
+            novelty = 1 - features.amax(1, keepdim=True)
         else:
-            features, strangeness = vectors - torch.tensor(self.centre), torch.zeros_like(vectors[:, :1])
+            features = vectors - torch.tensor(self.centre)
+            novelty = torch.zeros_like(vectors[:, :1])
         return features, functional.softplus(
-            torch.tensor(self.noise_bias) + torch.tensor(self.noise_slope) * strangeness
+            torch.tensor(self.noise_bias) + torch.tensor(self.noise_slope) * novelty
         )
 
     def _predict(self, vectors: Tensor) -> Scores:
-        features, noise = self._features(vectors, self._directions)
+        features, noise = self._features(vectors, self._unit_inducing_points)
         logits = (features @ self._all_passes).view(len(vectors), 1 + PASSES, -1) + torch.tensor(self.bias)
         probabilities, aleatoric = noisy_probabilities(logits[:, 0], noise, self.task)
         passes = self.task.probabilities(logits[:, 1:])

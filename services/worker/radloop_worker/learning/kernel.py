@@ -6,10 +6,10 @@ from torch.nn import functional
 
 # A Gaussian process with this kernel, a constant, and this much noise on each label.
 LABEL_NOISE = 1.0
-MOST_LANDMARKS = 2048
+MOST_INDUCING_POINTS = 2048
 
 
-def directions(vectors: Tensor) -> Tensor:
+def unit_vectors(vectors: Tensor) -> Tensor:
     """The head goes by these alone. A vector's length, which is how unusual the image is, matters to strategies."""
     return functional.normalize(vectors.float(), dim=1)
 
@@ -19,7 +19,7 @@ def similarity(a: Tensor, b: Tensor) -> Tensor:
     return (a @ b.T).mul_(2).sub_(_squared_lengths(a)[:, None]).sub_(_squared_lengths(b)).exp_()
 
 
-def similarity_of_directions(a: Tensor, b: Tensor) -> Tensor:
+def similarity_of_unit_vectors(a: Tensor, b: Tensor) -> Tensor:
     """The same in two passes, for vectors whose length is 1."""
     return torch.addmm(torch.tensor(-2.0), a, b.T, alpha=2).exp_()
 

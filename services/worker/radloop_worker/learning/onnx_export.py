@@ -16,7 +16,8 @@ from radloop_worker.learning.volumes.vote import Vote
 class _Model(nn.Module):
     def __init__(self, stages: list[nn.Module], head: Head | Vote) -> None:
         super().__init__()
-        self.stages, self.head = nn.Sequential(*(copy.deepcopy(each).cpu() for each in stages)), head
+        self.stages = nn.Sequential(*(copy.deepcopy(each).cpu() for each in stages))
+        self.head = head
 
     def forward(self, image: Tensor) -> Tensor:
         return self.head.probabilities(self.stages(image))
@@ -36,7 +37,8 @@ def to_onnx(
     """
     stages: list[nn.Module]
     if isinstance(encoder, Ensemble):
-        stages, shape = [encoder], [encoder.layout.sides[0]] * 3
+        stages = [encoder]
+        shape = [encoder.layout.sides[0]] * 3
     else:
         stages = [encoder.backbone, *[_OverSlabs()] * of_slabs, encoder.projection]
         shape = [encoder.backbone.pixels] * 2

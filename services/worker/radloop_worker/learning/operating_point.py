@@ -10,8 +10,10 @@ _BINS = 10
 def operating_figures(probabilities: Floats, labels: Labels, threshold: float) -> dict[str, float]:
     """Of one finding. `calibration_error` is the expected one (ECE), over equally wide bins of probability."""
     decided = np.isin(labels, (PRESENT, ABSENT))
-    probabilities, present = probabilities[decided], labels[decided] == PRESENT
-    called, errors = probabilities >= threshold, probabilities - present
+    probabilities = probabilities[decided]
+    present = labels[decided] == PRESENT
+    called = probabilities >= threshold
+    errors = probabilities - present
     bins = np.minimum(probabilities * _BINS, _BINS - 1).astype(int)
     return {
         "sensitivity": float(called[present].mean()),

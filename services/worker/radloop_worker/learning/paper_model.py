@@ -8,21 +8,21 @@ from radloop_worker.learning.calibration import minimise
 from radloop_worker.learning.fit import Examples, Fit, Population
 from radloop_worker.learning.head import DROPOUT, PASSES, Head
 
-NETWORK, PIXELS = "densenet121.tv_in1k", 224
+NETWORK = "densenet121.tv_in1k"
+PIXELS = 224
 # On standardised features, as scikit-learn's 1 / C. A weak penalty would flatter whatever is compared with it.
 _PENALTY = 300.0
 
 
 def fit_paper_head(examples: Examples, population: Population, seed: int) -> Fit:
     sample = np.concatenate([examples.vectors, population.unread]).astype(np.float32)
-    centre, scale = sample.mean(0), 1 / np.maximum(sample.std(0), 1e-4) / np.float32(_PENALTY**0.5)
+    centre = sample.mean(0)
+    scale = 1 / np.maximum(sample.std(0), 1e-4) / np.float32(_PENALTY**0.5)
     features = torch.from_numpy((examples.vectors - centre) * scale)
     targets, weights = map(torch.from_numpy, examples.task.loss_targets(examples.labels))
     findings = targets.shape[1]
-    weight, bias = (
-        torch.zeros(len(centre), findings, requires_grad=True),
-        torch.zeros(findings, requires_grad=True),
-    )
+    weight = torch.zeros(len(centre), findings, requires_grad=True)
+    bias = torch.zeros(findings, requires_grad=True)
 
     def loss() -> Tensor:
         logits = features @ weight + bias
@@ -32,7 +32,7 @@ def fit_paper_head(examples: Examples, population: Population, seed: int) -> Fit
     minimise(loss, [weight, bias], steps=100)
     zeros = np.zeros(findings, np.float32)
     head = Head(
-        landmarks=np.zeros((0, len(centre)), np.float16),
+        inducing_points=np.zeros((0, len(centre)), np.float16),
         centre=centre,
         weight=(weight.detach().numpy() * scale[:, None]).astype(np.float32),
         bias=bias.detach().numpy(),

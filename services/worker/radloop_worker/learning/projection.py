@@ -13,14 +13,16 @@ WIDTH = 1024
 SAMPLE = 128  # images to fit on; more changes nothing that can be measured
 # What is assumed about place: neighbouring cells are alike, so to a lesser degree are mirrored
 # ones, and the edge of a film matters less than its middle.
-_REACH, _MIRROR, _EDGE = 0.7, 0.5, 0.5
+_REACH = 0.7
+_MIRROR = 0.5
+_EDGE = 0.5
 
 
 class Projection(nn.Module):
-    """Standardise; turn to the principal channels and to smooth patterns of place; keep the pairs that vary most."""
+    """Standardise; PCA over channels, and smooth spatial patterns over the grid; keep the pairs that vary most."""
 
     mean: Tensor  # (channels, cells)
-    channels: Tensor  # (channels, principal channels)
+    channels: Tensor  # (channels, principal components)
     places: Tensor  # (cells, patterns)
     kept: Tensor  # (WIDTH,)
 

@@ -37,7 +37,8 @@ def replay(
     A label is seen by nothing until its image has been picked. `grow` gives synthetic examples to fit as well,
     from the images read, a head fitted to those, and whether a budget has been reached.
     """
-    rng, read = np.random.default_rng(seed), np.zeros(0, np.int64)
+    rng = np.random.default_rng(seed)
+    read = np.zeros(0, np.int64)
     head = None
     for budget in budgets:
         while len(read) < budget:
@@ -46,7 +47,8 @@ def replay(
             if count < len(rest):
                 # Random picks owe nothing to the model, so they are made in one go.
                 count = count if strategy == "random" else min(count, step(len(read)))
-                vectors, known = pool.vectors[rest], pool[read]
+                vectors = pool.vectors[rest]
+                known = pool[read]
                 scores = head.predict(vectors) if head else None
                 choices = Pool(
                     vectors,

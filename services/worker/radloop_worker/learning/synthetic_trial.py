@@ -10,7 +10,8 @@ from radloop_worker.learning.evaluation import Comparison, Evaluator
 from radloop_worker.learning.fit import Examples, Fit, Population, fit_head
 
 # Reads of synthetic images after which no more are asked for: if they do harm, and if they do no clear good.
-_READS_IF_WORSE, _READS_IF_UNCLEAR = 50, 100
+_READS_IF_WORSE = 50
+_READS_IF_UNCLEAR = 100
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ def with_extra(real: Examples, extra: Examples) -> Examples:
 
 def look_alikes(real: Examples, synthetic: Examples, seed: int) -> Ids:
     """For each synthetic image, a real one with the nearest label, so that both tilt the classes equally."""
-    rng, rows = np.random.default_rng(seed), np.zeros(len(synthetic), np.int64)
+    rng = np.random.default_rng(seed)
+    rows = np.zeros(len(synthetic), np.int64)
     labels, kind = np.unique(synthetic.labels, axis=0, return_inverse=True)
     for number, label in enumerate(labels):
         differences = ((real.labels != label) & (label >= 0)).sum(1)
@@ -55,7 +57,7 @@ def run_trial(
     synthetic: Examples,
     population: Population,
     validation: Vectors,
-    judge: Evaluator,
+    evaluator: Evaluator,
     seed: int,
 ) -> Trial:
     ours, duplicated = (
@@ -64,4 +66,4 @@ def run_trial(
     )
     vectors = torch.tensor(validation).float()
     scores, *others = (fit.head.probabilities(vectors).numpy() for fit in (ours, real_fit, duplicated))
-    return Trial(ours, *(judge.compare(scores, other) for other in others))
+    return Trial(ours, *(evaluator.compare(scores, other) for other in others))

@@ -11,7 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from radloop_worker.learning.checkpoints import State, moments, nest, part, restore_moments
+from radloop_worker.learning.checkpoints import (
+    State,
+    add_prefix,
+    optimizer_state,
+    restore_optimizer_state,
+    strip_prefix,
+)
 from radloop_worker.learning.cuda_graphs import GraphedStep, Losses
 from radloop_worker.learning.errors import LearningError
 
@@ -41,9 +47,11 @@ class Training:
     stages: list[Stage]
 
     def __init__(self, device: torch.device, seed: int) -> None:
-        self.device, self.seed, self.step = device, seed, 0
+        self.device = device
+        self.seed = seed
+        self.step = 0
         self.networks = nn.ModuleDict()
-        self.optimisers: dict[str, Optimizer] = {}
+        self.optimizers: dict[str, Optimizer] = {}
         # Anything else that later steps depend on.
         self.kept: State = {}
         self.notes: dict[str, Any] = {}
@@ -98,22 +106,23 @@ class Training:
 
     def state(self) -> State:
         self._read_losses()
-        state = nest("networks", self.networks.state_dict()) | nest("kept", self.kept)
-        for name, optimiser in self.optimisers.items():
-            state |= nest(f"optimisers.{name}", moments(optimiser))
+        state = add_prefix("networks", self.networks.state_dict()) | add_prefix("kept", self.kept)
+        for name, optimizer in self.optimizers.items():
+            state |= add_prefix(f"optimizers.{name}", optimizer_state(optimizer))
         losses = {name: torch.tensor(values) for name, values in self._losses.items()}
         notes = torch.tensor(list(json.dumps(self.notes).encode()), dtype=torch.uint8)
         place = {"step": torch.tensor(self.step), "starts": torch.tensor(self._starts)}
-        return state | nest("losses", losses) | place | {"notes": notes}
+        return state | add_prefix("losses", losses) | place | {"notes": notes}
 
     def restore(self, state: State) -> None:
         """With a smaller batch the stages have more steps, and it goes on from the same share of the same stage."""
-        self.networks.load_state_dict(part("networks", state))
-        for name, optimiser in self.optimisers.items():
-            restore_moments(optimiser, part(f"optimisers.{name}", state))
-        self._losses = {name: values.tolist() for name, values in part("losses", state).items()}
+        self.networks.load_state_dict(strip_prefix("networks", state))
+        for name, optimizer in self.optimizers.items():
+            restore_optimizer_state(optimizer, strip_prefix(f"optimizers.{name}", state))
+        self._losses = {name: values.tolist() for name, values in strip_prefix("losses", state).items()}
         self.step = round(float(np.interp(int(state["step"]), state["starts"].numpy(), self._starts)))
-        self.kept, self.notes = part("kept", state), json.loads(state["notes"].numpy().tobytes())
+        self.kept = strip_prefix("kept", state)
+        self.notes = json.loads(state["notes"].numpy().tobytes())
 
     @property
     def _starts(self) -> list[int]:

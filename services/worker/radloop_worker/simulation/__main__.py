@@ -62,7 +62,8 @@ def simulate(options: Options) -> dict[str, Any]:
     _messages.print(
         f"{len(dataset):,} images. Present: {', '.join(f'{name} {count:,}' for name, count in counts)}"
     )
-    device, paper = choose_device(Settings().device), options.model == "paper"
+    device = choose_device(Settings().device)
+    paper = options.model == "paper"
     name = options.encoder or (paper_model.NETWORK if paper else DEFAULT_ENCODER)
     pixels = options.pixels or (paper_model.PIXELS if paper else default_pixels(device))
     backbone = Backbone(Path(name) if Path(name).is_dir() else name, pixels).to(device)
@@ -147,7 +148,8 @@ def _show(result: dict[str, Any]) -> None:
 
 
 def _show_experiments(experiments: dict[str, Any]) -> None:
-    sets, growth = experiments["trained_on"], experiments["growth"]
+    sets = experiments["trained_on"]
+    growth = experiments["growth"]
     crossed = Table("Trained on", *(f"Tested on {name}" for name in sets), box=None, pad_edge=False)
     for name, aucs in sets.items():
         crossed.add_row(name, *(f"{auc:.3f}" for auc in aucs.values()))

@@ -150,7 +150,8 @@ def _radiograph(
 ) -> tuple[bytes, str, bytes | None]:
     if path.is_dir():
         raise Unreadable("It is a folder.")
-    decoded, outline = decode(path.name, path.read_bytes(), _KEYS), None
+    decoded = decode(path.name, path.read_bytes(), _KEYS)
+    outline = None
     if mask:
         try:
             levels = decode(mask.name, mask.read_bytes(), _KEYS).picture.levels

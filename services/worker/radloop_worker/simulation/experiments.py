@@ -25,7 +25,8 @@ def run_experiments(
     rounds: Rounds, read: Ids, test: Examples, test_images: Dataset, fit: Fitter, reader: Head
 ) -> dict[str, Any] | None:
     """`reader` stands in for the radiologists. None if nothing that was generated passed the screen."""
-    real, population = rounds.pool[read], Population.of(rounds.pool, read)
+    real = rounds.pool[read]
+    population = Population.of(rounds.pool, read)
 
     def fitted(examples: Examples) -> Head:
         return fit(examples, population, rounds.seed).head

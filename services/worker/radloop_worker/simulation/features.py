@@ -16,7 +16,8 @@ from radloop_worker.learning.backbone import Backbone
 
 def batched(backbone: Backbone, *, averaged: bool) -> Callable[[Sequence[Grey]], NDArray[np.float16]]:
     """For images that will not be met again."""
-    compute, size = backbone.averages if averaged else backbone.cells, backbone.batch_size
+    compute = backbone.averages if averaged else backbone.cells
+    size = backbone.batch_size
     return lambda images: np.concatenate(
         [compute(images[at : at + size]) for at in range(0, len(images), size)]
     )

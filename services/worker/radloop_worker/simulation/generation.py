@@ -67,16 +67,14 @@ class Rounds:
         embed: Callable[[Sequence[Grey]], Vectors],
         seed: int,
     ) -> None:
-        self.arm, self.plan, self.images, self.pool, self.embed, self.seed = (
-            arm,
-            plan,
-            images,
-            pool,
-            embed,
-            seed,
-        )
+        self.arm = arm
+        self.plan = plan
+        self.images = images
+        self.pool = pool
+        self.embed = embed
+        self.seed = seed
         self.rng = np.random.default_rng(seed)
-        self.maker: rounds.Maker = _Augmenter(plan.preset)
+        self.maker: rounds.ImageGenerator = _Augmenter(plan.preset)
         self.goals: list[Goal] = []
         # The latest round first.
         self.buffer = pool[np.zeros(0, np.int64)]
@@ -93,10 +91,13 @@ class Rounds:
                 if self.arm == "duplicates"
                 else self.generate(read, head, self.maker)
             )
-            self.buffer, self._last_round = new.followed_by(self.buffer), len(read)
+            self.buffer = new.followed_by(self.buffer)
+            self._last_round = len(read)
         return self.buffer[np.arange(min(len(self.buffer), most_synthetic(len(read))))]
 
-    def generate(self, read: Ids, head: Head, maker: rounds.Maker, *, keep_all: bool = False) -> Examples:
+    def generate(
+        self, read: Ids, head: Head, maker: rounds.ImageGenerator, *, keep_all: bool = False
+    ) -> Examples:
         """Each goal's most informative come first, so that any leading part has the round's balance."""
         # A film that was only turned a little is rightly called a copy.
         selector = Selector(self.embed, head, self.plan.enforce and self.arm != "augmentation", self._merit)
@@ -126,7 +127,8 @@ class Rounds:
 
     def _duplicates(self, read: Ids, head: Head) -> Examples:
         """The round's own sources, repeated to the round's own counts."""
-        known, placed = self.pool[read], []
+        known = self.pool[read]
+        placed = []
         merit = self._merit(head.predict(known.vectors))
         for goal, share in zip(self.goals, rounds.shares(known.labels, self.goals), strict=True):
             count = max(round(self.plan.preset.kept * share), 1)
@@ -140,10 +142,12 @@ class Rounds:
         return entropy(torch.from_numpy(scores.probabilities), self.pool.task).sum(1).numpy()
 
     def _train(self, read: Ids, goals: list[Goal]) -> None:
-        self.goals, self._trained_at = goals, len(read)
+        self.goals = goals
+        self._trained_at = len(read)
         if self.arm in ("augmentation", "duplicates"):
             return
-        previews, side = self.images.previews, self.plan.preset.pixels
+        previews = self.images.previews
+        side = self.plan.preset.pixels
         outlined = {previews[row]: mask for row, mask in enumerate(self.images.masks) if mask}
         films = Films(
             _squares([previews[row] for row in read], side),

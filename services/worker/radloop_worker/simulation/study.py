@@ -61,11 +61,13 @@ def run_study(
 
     With a `plan`, each of its arms is a further curve, which picks by the first strategy.
     """
-    patients, budgets = np.unique(dataset.patients, return_inverse=True)[1], sorted(set(budgets))
+    patients = np.unique(dataset.patients, return_inverse=True)[1]
+    budgets = sorted(set(budgets))
     batch_size = ProjectSettings().batch_size
     runs: dict[str, list[list[_Point]]] = {name: [] for name in (*strategies, *(plan.arms if plan else ()))}
     experiments: list[dict[str, Any]] = []
-    full, pool_sizes = [], []
+    full = []
+    pool_sizes = []
     for seed in seeds:
         rows, test = split(np.random.default_rng(seed))
         if not len(rows):
@@ -78,11 +80,9 @@ def run_study(
             np.ones(len(dataset), np.bool_),
             TASK_TYPES[dataset.task],
         )
-        pool, evaluator = (
-            every[rows],
-            Evaluator(dataset.labels[test], patients[test], seed=seed, resamples=200),
-        )
-        judge = _Judge(
+        pool = every[rows]
+        evaluator = Evaluator(dataset.labels[test], patients[test], seed=seed, resamples=200)
+        scorer = _StageScorer(
             dataset, pool, torch.tensor(every.vectors[test]).float(), dataset.labels[test], evaluator
         )
         options: dict[str, Any] = {
@@ -91,7 +91,7 @@ def run_study(
             "step": lambda read: reads_between_cycles(read, batch_size),
         }
         [everything] = replay(pool, dataset.hints[rows], "random", [len(rows)], **options)
-        full.append(judge.score(everything).auc.value)
+        full.append(scorer.score(everything).auc.value)
         pool_sizes.append(len(rows))
         counts = [max(round(share * len(rows)), 1) for share in budgets]
         for name, curve in runs.items():
@@ -102,7 +102,7 @@ def run_study(
             for stage in replay(
                 pool, dataset.hints[rows], strategies[0] if rounds else name, counts, grow=rounds, **options
             ):
-                curve[-1].append(judge.score(stage))
+                curve[-1].append(scorer.score(stage))
                 advance(1)
             if rounds and rounds.plan.experiments and name == "cagan":
                 subject = (every[test], dataset.subset(test), options["fit"], everything.head)
@@ -125,7 +125,7 @@ def _embed(plan: Plan, project: Callable[[Vectors], Vectors], images: Sequence[G
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _StageScorer:
     dataset: Dataset
     pool: Examples
     test_vectors: torch.Tensor
@@ -174,5 +174,6 @@ def _summary(
 
 
 def mean_interval(values: NDArray[np.float64]) -> Estimate:
-    mean, margin = float(values.mean()), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    mean = float(values.mean())
+    margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
     return Estimate(mean, mean - margin, mean + margin)

@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 from radloop.imaging.ct.volume import Volume
 
 Inside = NDArray[np.bool_]
-_AIR_BELOW, _STEP_MM = -400, 2.5
+_AIR_BELOW = -400
+_STEP_MM = 2.5
 # Closing takes in vessels and what lies against the pleura; the margin, the pleura itself.
-_CLOSING_MM, _MARGIN_MM = 15, 4
-_LEAST_ML, _LEAST_WIDTH_MM = 50, 100
+_CLOSING_MM = 15
+_MARGIN_MM = 4
+_LEAST_ML = 50
+_LEAST_WIDTH_MM = 100
 
 
 # Fluid and collapse can leave this much of the cavity, above or below, with no air in it.
@@ -37,7 +40,8 @@ def find_chest(volume: Volume) -> Chest | None:
         return None
     shape = np.clip(np.rint(extent / _STEP_MM), 1, volume.values.shape).astype(int)
     step = extent / shape
-    enclosed, outline = np.zeros(shape, np.bool_), np.zeros(shape, np.bool_)
+    enclosed = np.zeros(shape, np.bool_)
+    outline = np.zeros(shape, np.bool_)
     for at, source in enumerate(_nearest(len(volume.values), shape[0])):
         plane = np.ascontiguousarray(volume.values[source])
         tissue = cv2.resize(plane, shape[:0:-1].tolist(), interpolation=cv2.INTER_AREA) >= _AIR_BELOW

@@ -18,7 +18,8 @@ NIFTI = "application/x-nifti-gz"
 logging.getLogger("nibabel").disabled = logging.getLogger("nibabel.global").disabled = True
 _FLIP = np.diag([-1.0, -1, 1, 1])  # between NIfTI's right-anterior and DICOM's left-posterior
 _MILLIMETRES = {1: 1000.0, 2: 1.0, 3: 0.001}  # by the header's code for metres, millimetres and microns
-_LONGEST_MM, _MOST_HEADER_BYTES = 3000, 2**24
+_LONGEST_MM = 3000
+_MOST_HEADER_BYTES = 2**24
 # Nothing but air reads this low, and no other scale of CT goes below zero so far.
 _SURELY_HOUNSFIELD = -200
 _OWN = "radloop"
@@ -73,7 +74,8 @@ def _read(file: Any, header: Any) -> Volume:
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise Unreadable("The NIfTI header gives its voxels no size.")
     slope, intercept = header.get_slope_inter()
-    slope, intercept = slope or 1.0, intercept or 0.0
+    slope = slope or 1.0
+    intercept = intercept or 0.0
 
     def planes() -> Iterator[NDArray[Any]]:
         dtype = header.get_data_dtype()
@@ -83,22 +85,27 @@ def _read(file: Any, header: Any) -> Volume:
         file.read(1)  # gzip checks its sum at the end
 
     # Once for the range and once for the values, so that no more than 16 bits a voxel is ever held.
-    low, high, whole = np.inf, -np.inf, slope % 1 == intercept % 1 == 0
+    low = np.inf
+    high = -np.inf
+    whole = slope % 1 == intercept % 1 == 0
     for plane in planes():
         if plane.dtype.kind == "f":
             plane = plane[np.isfinite(plane)]
             whole = whole and not (plane % 1).any()
         if plane.size:
             ends = [float(each) * slope + intercept for each in (plane.min(), plane.max())]
-            low, high = min(low, *ends), max(high, *ends)
+            low = min(low, *ends)
+            high = max(high, *ends)
     if low > high:
         raise Unreadable("The volume holds no numbers.")
     own = header["descrip"].item().decode("latin-1").split()
     hounsfield = "HU" in own if _OWN in own else low < _SURELY_HOUNSFIELD
-    largest, scale = max(-low, high), 1.0
+    largest = max(-low, high)
+    scale = 1.0
     if not hounsfield:
         scale = 1000.0 if largest < 32 and not whole else min((2**15 - 1) / max(largest, 1), 1.0)
-    values, blank = np.empty((slices, rows, columns), np.int16), (low - intercept) / slope
+    values = np.empty((slices, rows, columns), np.int16)
+    blank = (low - intercept) / slope
     for at, plane in enumerate(planes()):
         plane = np.where(np.isfinite(plane), plane, blank) if plane.dtype.kind == "f" else plane
         values[at] = to_voxels(plane, slope * scale, intercept * scale)

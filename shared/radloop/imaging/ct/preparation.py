@@ -14,7 +14,8 @@ from safetensors.numpy import load, save
 from radloop.imaging.ct.lungs import Inside, find_chest, stretched
 from radloop.imaging.ct.volume import Volume
 
-LOWEST_HU, HIGHEST_HU = -1000, 400
+LOWEST_HU = -1000
+HIGHEST_HU = 400
 _MOST_VOXELS_A_SIDE = 512
 
 
@@ -47,7 +48,9 @@ class Prepared:
         import imagecodecs
 
         arrays = load(bytes(imagecodecs.zstd_decode(data)))
-        values, checksum, lungs = arrays["values"], arrays.get("checksum"), arrays.get("lungs")
+        values = arrays["values"]
+        checksum = arrays.get("checksum")
+        lungs = arrays.get("lungs")
         if checksum is not None and checksum != zlib.crc32(values.data):
             raise ValueError("The prepared volume does not match its checksum.")
         if lungs is not None:
@@ -65,9 +68,11 @@ class Prepared:
 def prepare(volume: Volume, mask: Inside | None = None) -> Prepared:
     """Keeps `mask`, else the chest, else all above the background. A slice at a time and in 8 bits, to bound memory."""
     chest = find_chest(volume)
-    low, high = LOWEST_HU, HIGHEST_HU
+    low = LOWEST_HU
+    high = HIGHEST_HU
     if not volume.hounsfield:
-        low, high = min(int(volume.values.min()), 0), max(int(volume.values.max()), 255)
+        low = min(int(volume.values.min()), 0)
+        high = max(int(volume.values.max()), 255)
     levels = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.float32)
     tones = np.rint(np.interp(levels, (low, high), (0, 255))).astype(np.uint8)
     extent = volume.spacing * volume.values.shape
@@ -78,7 +83,8 @@ def prepare(volume: Volume, mask: Inside | None = None) -> Prepared:
     if mask is not None:
         inside = stretched(mask, values.shape)
     elif chest:
-        inside, lungs = stretched(chest.whole, values.shape), stretched(chest.lungs, values.shape)
+        inside = stretched(chest.whole, values.shape)
+        lungs = stretched(chest.lungs, values.shape)
     else:
         inside = values > 0
     values *= inside

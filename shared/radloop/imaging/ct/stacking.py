@@ -14,7 +14,8 @@ _SAME_PLACE_MM = 0.01
 # Of the usual gap. Positions are written with few decimals.
 _EVEN = 0.1
 # A wider gap could hide a lesion, and interpolation would draw healthy lung over it.
-_WIDEST_GAP_MM, _WIDEST_GAP_RATIO = 10.5, 5.5
+_WIDEST_GAP_MM = 10.5
+_WIDEST_GAP_RATIO = 5.5
 _AIR = -1000
 
 
@@ -26,7 +27,8 @@ def stack(datasets: Iterable[Dataset]) -> tuple[Volume, str | None]:
         check_volume_size(len(found), *found[0][2].shape)
     grid = found[0][0]
     found.sort(key=lambda each: depth(grid, each[1]))
-    positions, planes = [found[0][1]], [found[0][2]]
+    positions = [found[0][1]]
+    planes = [found[0][2]]
     for _, position, plane in found[1:]:
         if depth(grid, position - positions[-1]) > _SAME_PLACE_MM:
             positions.append(position)
@@ -40,9 +42,11 @@ def stack(datasets: Iterable[Dataset]) -> tuple[Volume, str | None]:
     if len(planes) < 2:
         raise Unreadable("The series has only one slice with this orientation and size, so it is no volume.")
 
-    across, down = np.array(grid[4:7]), np.array(grid[7:10])
+    across = np.array(grid[4:7])
+    down = np.array(grid[7:10])
     offsets = np.array(positions) - positions[0]
-    depths, notes = offsets @ np.cross(across, down), []
+    depths = offsets @ np.cross(across, down)
+    notes = []
     shifts = np.stack([offsets @ across / grid[3], offsets @ down / grid[2]], 1)  # in pixels
     corner = np.zeros(2)
     if np.abs(shifts).max() > 0.25:
@@ -50,7 +54,8 @@ def stack(datasets: Iterable[Dataset]) -> tuple[Volume, str | None]:
         notes.append("its gantry tilt was undone")
     gaps = np.diff(depths)
     if is_even(depths.tolist()):
-        values, step = np.stack(planes), gaps.mean()
+        values = np.stack(planes)
+        step = gaps.mean()
     else:
         step = float(np.quantile(gaps, 0.5, method="lower"))
         if gaps.max() > min(_WIDEST_GAP_MM, _WIDEST_GAP_RATIO * step) and gaps.max() > 1.5 * step:

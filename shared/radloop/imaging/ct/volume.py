@@ -12,7 +12,8 @@ from radloop.inputs.limits import MAX_SLICES, MAX_VOXELS, MOST_MASK_VALUES, chec
 
 Voxels = NDArray[np.int16]
 # The lung window.
-_BLACK, _WHITE = -1350, 150
+_BLACK = -1350
+_WHITE = 150
 
 
 @dataclass(frozen=True)

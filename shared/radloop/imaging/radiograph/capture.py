@@ -21,13 +21,13 @@ def capture_header(*, patient: str, study_uid: str, series_uid: str, sop_uid: st
     for keyword in _UNKNOWN:
         setattr(dataset, keyword, None)
     dataset.SOPClassUID = uid.SecondaryCaptureImageStorage
-    dataset.StudyInstanceUID, dataset.SeriesInstanceUID, dataset.SOPInstanceUID = (
-        study_uid,
-        series_uid,
-        sop_uid,
-    )
-    dataset.PatientID, dataset.PatientName = patient, f"{patient}^"
-    dataset.Modality, dataset.ConversionType = "OT", "WSD"
+    dataset.StudyInstanceUID = study_uid
+    dataset.SeriesInstanceUID = series_uid
+    dataset.SOPInstanceUID = sop_uid
+    dataset.PatientID = patient
+    dataset.PatientName = f"{patient}^"
+    dataset.Modality = "OT"
+    dataset.ConversionType = "WSD"
     return dataset
 
 

@@ -31,7 +31,8 @@ def dicom_picture(dataset: Dataset, values: NDArray[Any]) -> Picture:
     if values.ndim == 3:
         return Picture.from_samples(values.view(f"u{values.itemsize}"))
     # The arithmetic is done once for each possible value instead of once for each pixel.
-    low, high = int(values.min()), int(values.max())
+    low = int(values.min())
+    high = int(values.max())
     if high - low < 2**16:
         stored = np.arange(low, high + 1, dtype=np.float64)
         index = (values - values.dtype.type(low)).view(f"u{values.itemsize}")
@@ -47,7 +48,8 @@ def dicom_picture(dataset: Dataset, values: NDArray[Any]) -> Picture:
     if dataset.PhotometricInterpretation == "MONOCHROME1":
         tones, black, white = -tones, -white, -black
         window = window[1], window[0]
-    origin, span = tones.min(), np.ptp(tones)
+    origin = tones.min()
+    span = np.ptp(tones)
     scale = 1.0 if span == 0 or (span < 2**16 and (tones % 1 == 0).all()) else 65535 / span
     levels = np.rint((tones - origin) * scale).astype(np.uint16)
     return Picture(
@@ -78,7 +80,8 @@ def _modality(dataset: Dataset, stored: Floats) -> Floats:
     source = frame_attributes(dataset, "PixelValueTransformationSequence")
     for first, table in _tables(source, "ModalityLUTSequence", stored):
         return _look_up(stored, first, table)
-    slope, intercept = numbers(source, "RescaleSlope"), numbers(source, "RescaleIntercept")
+    slope = numbers(source, "RescaleSlope")
+    intercept = numbers(source, "RescaleIntercept")
     return stored * (slope[0] if slope and slope[0] else 1) + (intercept[0] if intercept else 0)
 
 
@@ -93,7 +96,8 @@ def _voi(dataset: Dataset, values: Floats, sample: NDArray[Any]) -> _Voi:
                 return offered
     black, white = np.percentile(values[sample], [_TAIL, 100 - _TAIL])
     if white <= black:
-        black, white = values.min(), values.max()
+        black = values.min()
+        white = values.max()
     white = white if white > black else black + 1
     return _Voi(values, black, white, (float(black), float(white)))
 
@@ -118,10 +122,12 @@ def _offered(source: Dataset, values: Floats) -> Iterator[_Voi]:
 def _tables(source: Dataset, sequence: str, inputs: Floats) -> Iterator[tuple[float, Floats]]:
     """Each lookup table, with the input value that its first entry maps."""
     for item in source.get(sequence) or []:
-        descriptor, data = numbers(item, "LUTDescriptor"), item.get("LUTData")
+        descriptor = numbers(item, "LUTDescriptor")
+        data = item.get("LUTData")
         if len(descriptor) != 3 or not data:
             continue
-        entries, first = int(descriptor[0]) % 2**16 or 2**16, descriptor[1]
+        entries = int(descriptor[0]) % 2**16 or 2**16
+        first = descriptor[1]
         if first >= 2**15 and first > inputs.max():  # a negative number, written as unsigned
             first -= 2**16
         if isinstance(data, bytes):

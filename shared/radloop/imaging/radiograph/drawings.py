@@ -8,7 +8,8 @@ from radloop.schemas.imaging import Drawings
 
 # OpenCV's hue runs to 180. Green takes in lime and sea green.
 _HUES = {Drawings.GREEN: (33, 88), Drawings.ANY: (0, 180)}
-_LEAST_SATURATION, _LEAST_CHROMA = 50, 25
+_LEAST_SATURATION = 50
+_LEAST_CHROMA = 25
 # Saturation over more of the film than this is a tint, as in a photograph of a light box.
 _TINT = 0.25
 

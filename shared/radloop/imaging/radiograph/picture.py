@@ -52,9 +52,12 @@ class Picture:
         """For a viewer that does its own windowing: raw rows from the top, and how to read them."""
         height, width = self.levels.shape
         values: NDArray[Any] = self.levels.astype("<u2", copy=False)
-        black, white = self.black, self.white
+        black = self.black
+        white = self.white
         if self.colour is not None:
-            values, black, white = self.colour, 0, 255
+            values = self.colour
+            black = 0
+            white = 255
         elif values.max() < 256:
             values = values.astype(np.uint8)
         layout = {
@@ -116,6 +119,7 @@ def _window(levels: NDArray[Any], black: float, white: float) -> NDArray[np.uint
 
 def _deep_range(grey: NDArray[Any]) -> tuple[int, int]:
     """The bits in use if the values fill most of them, else the values' own range. Neither clips."""
-    low, high = int(grey.min()), int(grey.max())
+    low = int(grey.min())
+    high = int(grey.max())
     top = (1 << max(high.bit_length(), 1)) - 1
     return (0, top) if high == low or high - low >= 0.75 * top else (low, high)

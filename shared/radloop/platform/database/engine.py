@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import DeclarativeBase, Session
 
-from radloop.errors import StoreAway
+from radloop.errors import StoreUnavailable
 from radloop.platform.settings import Settings
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ def is_outage(error: BaseException) -> bool:
     """Whether a store was away or full, so that the same work may succeed later."""
     if isinstance(error, DBAPIError) and error.connection_invalidated:
         return True
-    return isinstance(error, StoreAway | OperationalError | InterfaceError | PoolTimeout)
+    return isinstance(error, StoreUnavailable | OperationalError | InterfaceError | PoolTimeout)
 
 
 @contextmanager

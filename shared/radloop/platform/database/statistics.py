@@ -26,10 +26,8 @@ def describe_to_planner(db: Session) -> None:
     db.execute(text("ANALYZE sqlite_schema"))  # creates the table
     db.execute(text("DELETE FROM sqlite_stat1"))
     for table in inspect(db.connection()).get_table_names():
-        size, indexes = (
-            _ROWS.get(table, _OTHER_TABLES),
-            db.execute(text("SELECT * FROM pragma_index_list(:t)"), {"t": table}),
-        )
+        size = _ROWS.get(table, _OTHER_TABLES)
+        indexes = db.execute(text("SELECT * FROM pragma_index_list(:t)"), {"t": table})
         statistics: dict[str | None, list[int]] = {None: [size]}
         for index in indexes.all():
             rows = statistics[index.name] = [_PARTIAL_INDEXES.get(index.name, size)]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from radloop.errors import NotFound, StoreAway
+from radloop.errors import NotFound, StoreUnavailable
 from radloop.files import sync_folder, write_durably
 
 
@@ -17,7 +17,7 @@ class FolderStore:
 
     def check(self) -> None:
         if not self._root.is_dir():
-            raise StoreAway("The object folder is missing.")
+            raise StoreUnavailable("The object folder is missing.")
 
     def put(self, key: str, data: bytes) -> None:
         path = self._root / key
@@ -25,7 +25,7 @@ class FolderStore:
             self._make(path.parent)
             write_durably(path, data)
         except OSError as error:
-            raise StoreAway(f"The object folder cannot be written: {error.strerror}.") from error
+            raise StoreUnavailable(f"The object folder cannot be written: {error.strerror}.") from error
 
     def get(self, key: str) -> bytes:
         with self._open(key) as file:

@@ -10,7 +10,7 @@ import urllib3
 from minio import Minio
 from minio.error import MinioException, S3Error
 
-from radloop.errors import NotFound, StoreAway
+from radloop.errors import NotFound, StoreUnavailable
 from radloop.platform.settings import Settings
 
 
@@ -40,7 +40,7 @@ class S3Store:
     def check(self) -> None:
         with _store_errors():
             if not self._client.bucket_exists(self._bucket):
-                raise StoreAway("The bucket is missing; run `radloop migrate`.")
+                raise StoreUnavailable("The bucket is missing; run `radloop migrate`.")
 
     def put(self, key: str, data: bytes) -> None:
         with _store_errors():
@@ -73,7 +73,7 @@ def _store_errors() -> Iterator[None]:
         if error.code == "NoSuchKey":
             raise NotFound(f"The stored object {error.object_name} is missing.") from None
         if error.code == "XMinioStorageFull":
-            raise StoreAway("The object store is full.") from error
-        raise StoreAway(f"The object store refused the request: {error.code}.") from error
+            raise StoreUnavailable("The object store is full.") from error
+        raise StoreUnavailable(f"The object store refused the request: {error.code}.") from error
     except (MinioException, urllib3.exceptions.HTTPError) as error:
-        raise StoreAway("The object store does not answer.") from error
+        raise StoreUnavailable("The object store does not answer.") from error

@@ -36,11 +36,10 @@ def _table(data: bytes) -> tuple[list[BoxRow], list[RowProblem]]:
         "columns for the file and the finding, and either x, y, width, height or x_min, y_min, x_max, y_max",
     )
     columns = _columns(sheet.header) or []
-    is_nih, by_corners = (
-        _nih_column(sheet.header) is not None,
-        find_column(sheet.header, ["xmax"]) == columns[4],
-    )
-    rows, problems = [], []
+    is_nih = _nih_column(sheet.header) is not None
+    by_corners = find_column(sheet.header, ["xmax"]) == columns[4]
+    rows = []
+    problems = []
     for number, cells in sheet.rows:
         file, finding, *texts = [cells[at] if at < len(cells) else "" for at in columns]
         if cells == sheet.header or (not any(texts) and finding.casefold() in ("", *NOTHING_FOUND)):
@@ -123,10 +122,12 @@ def _coco(data: bytes) -> tuple[list[BoxRow], list[RowProblem]]:
         raise Invalid(f"This is not a COCO file: {'.'.join(map(str, first['loc']))} {first['msg']}") from None
     images = {str(image.id): image for image in coco.images}
     names = {str(category.id): category.name for category in coco.categories}
-    rows, problems = [], []
+    rows = []
+    problems = []
     for number, annotation in enumerate(coco.annotations, 1):
         try:
-            image, finding = images[str(annotation.image_id)], names[str(annotation.category_id)]
+            image = images[str(annotation.image_id)]
+            finding = names[str(annotation.category_id)]
             x, y, width, height = annotation.bbox
             box = Rectangle(x=x, y=y, width=width, height=height)
         except KeyError:

@@ -7,8 +7,10 @@ _OVERHANG = 0.05
 
 def fit_inside(box: Rectangle, width: int, height: int) -> tuple[float, float, float, float]:
     """x, y, width and height, cut to the image and rounded to a hundredth of a pixel."""
-    left, top = max(box.x, 0), max(box.y, 0)
-    right, bottom = min(box.x + box.width, width), min(box.y + box.height, height)
+    left = max(box.x, 0)
+    top = max(box.y, 0)
+    right = min(box.x + box.width, width)
+    bottom = min(box.y + box.height, height)
     lost = max((box.width - (right - left)) / width, (box.height - (bottom - top)) / height)
     if lost > _OVERHANG or right - left < 0.01 or bottom - top < 0.01:
         raise Invalid(f"The box lies outside the image, which is {width} x {height} pixels.")

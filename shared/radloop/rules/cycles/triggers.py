@@ -25,7 +25,8 @@ LONGEST_WAIT = timedelta(seconds=60)  # for a stream of uploads that never settl
 IDLE = timedelta(minutes=2)  # after the last read, before less than a batch is learnt from
 BACK_OFF = timedelta(seconds=15)  # after a cycle that failed; doubles with each further one
 # Labels before the first round of generation, and between rounds: the class-aware GAN paper reads 32.
-_FIRST_ROUND, _BETWEEN_ROUNDS = 50, 32
+_FIRST_ROUND = 50
+_BETWEEN_ROUNDS = 32
 
 
 def start_due_cycles(backend: Backend) -> list[Job]:
@@ -85,7 +86,8 @@ def due(db: Session, project: Project, now: datetime) -> Trigger | None:
         return Trigger.NEW_DATA
     if project.unseen_reads:
         # Without new reads a cycle would only queue what a random batch gives anyway.
-        low, quiet = settings.batch_size // 4, now - project.read_at
+        low = settings.batch_size // 4
+        quiet = now - project.read_at
         if (project.unseen_reads >= low or quiet >= SETTLE) and _open_tasks(db, project) <= low:
             return Trigger.LOW_QUEUE
         if quiet >= IDLE:

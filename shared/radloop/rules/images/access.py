@@ -30,10 +30,8 @@ def get_lead_image(db: Session, image_id: UUID, user: User) -> Image:
     """A reader who is a lead may open the case of an image that was flagged or read more than once."""
     image = _member_image(db, image_id, user)
     require_lead(db, image.project_id, user)
-    flagged, compared = (
-        exists().where(Flag.image_id == image.id),
-        exists().where(Label.image_id == image.id, Label.readers > 1),
-    )
+    flagged = exists().where(Flag.image_id == image.id)
+    compared = exists().where(Label.image_id == image.id, Label.readers > 1)
     if user.role is Role.READER and not db.scalar(select(or_(flagged, compared))):
         raise Forbidden("Leads can open only images that were flagged, or read by more than one reader.")
     return image

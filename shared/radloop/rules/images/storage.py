@@ -158,7 +158,9 @@ def reference_header(image: Image) -> Dataset:
         series_uid=image.series_uid,
         sop_uid=image.sop_uid,
     )
-    header.SOPClassUID, header.Rows, header.Columns = image.sop_class_uid, image.height, image.width
+    header.SOPClassUID = image.sop_class_uid
+    header.Rows = image.height
+    header.Columns = image.width
     return header
 
 

@@ -26,7 +26,8 @@ def forget_pixels(db: Session, images: Sequence[tuple[UUID, UUID]]) -> None:
 def empty_trash(backend: Backend) -> bool:
     """False if it has to wait for a backup. The scheduler calls it too, for that and in case a process died."""
     with backend.database.read() as db:
-        doomed, stale = db.scalars(select(Trash.storage_id)).all(), db.scalars(select(StaleShard)).all()
+        doomed = db.scalars(select(Trash.storage_id)).all()
+        stale = db.scalars(select(StaleShard)).all()
     for storage_ids in chunks(doomed):
         if not delete_unused(backend, [key for each in storage_ids for key in storage.keys_of(each)]):
             return False

@@ -23,7 +23,8 @@ _SILENCE = timedelta(seconds=45)
 
 class Presence:
     def __init__(self, backend: Backend, name: str, **about: Any) -> None:
-        self._backend, self._due = backend, 0.0
+        self._backend = backend
+        self._due = 0.0
         self._row = {"id": uuid4(), "name": name, "host": socket.gethostname(), "about": about}
 
     def show(self) -> None:

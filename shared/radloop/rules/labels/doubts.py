@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from radloop.rules.audit import record
 from radloop.schemas.labels import Doubt, Source
 from radloop.schemas.queue import LIVE, PickReason
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.labels import Label
 from radloop.tables.projects import Project
 from radloop.tables.queue import Task
@@ -24,7 +24,7 @@ def list_doubts(db: Session, project: Project) -> list[Doubt]:
     unchecked = (
         select(Label, Image.reads_wanted)
         .join(Image)
-        .where(Label.image_id.in_(doubted), in_play(project), Label.source != Source.ADJUDICATION)
+        .where(Label.image_id.in_(doubted), is_usable(project), Label.source != Source.ADJUDICATION)
     )
     labels = {
         label.image_id: (label, wanted)

@@ -9,7 +9,8 @@ from radloop.tables.projects import Project
 
 
 def model_card(project: Project, model: ModelVersion) -> str:
-    metrics, encoder = named_metrics(project.names_by_key, model.metrics), model.encoder
+    metrics = named_metrics(project.names_by_key, model.metrics)
+    encoder = model.encoder
     names = {finding.key: _plain(finding.name) for finding in project.all_findings}
     rows = [
         f"| {_plain(name)} | {f.positives} | {f.negatives} | "

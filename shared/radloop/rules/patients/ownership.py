@@ -85,7 +85,8 @@ def settle_patient(db: Session, keys: Keys, image: Image, right: RightPatient, *
 
 def images_of_id(db: Session, keys: Keys, patient_id: str, issuer: str | None) -> Ownership:
     """Every link is opened, since the id may have arrived under an issuer that the asker does not know of."""
-    sources, wanted = defaultdict(list), fold(patient_id)
+    sources = defaultdict(list)
+    wanted = fold(patient_id)
     links = select(SourceLink.image_id, SourceLink.sealed).where(~SourceLink.rejected)
     for image_id, sealed in db.execute(links.execution_options(yield_per=5000)):
         if PatientId.of(source := unseal(keys, sealed)).value == wanted:

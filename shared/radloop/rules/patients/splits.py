@@ -13,7 +13,9 @@ from radloop.tables.images import Image
 from radloop.tables.labels import Label
 from radloop.tables.patients import Patient
 
-_T, _V, _E = Split.TRAIN, Split.VALIDATION, Split.TEST
+_T = Split.TRAIN
+_V = Split.VALIDATION
+_E = Split.TEST
 # Evenly spread, so that any run of consecutive places is close to 70/10/20 as well.
 _DEAL = (_T, _E, _T, _T, _V, _T, _E, _T, _T, _T)
 

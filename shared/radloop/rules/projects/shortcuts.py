@@ -11,12 +11,13 @@ from sqlalchemy.orm import Session
 from radloop.schemas.imaging import Drawings
 from radloop.schemas.labels import Answer
 from radloop.schemas.patients import Split
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.labels import Label
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
 
-_SAMPLE, _LEAST_ON_EACH_SIDE = 4000, 10
+_SAMPLE = 4000
+_LEAST_ON_EACH_SIDE = 10
 # Balanced accuracy that is worth a warning, if it is also beyond chance.
 _TELLING = 0.7
 Film = Row[int, int, bool, dict[str, Any]]
@@ -24,8 +25,8 @@ Film = Row[int, int, bool, dict[str, Any]]
 
 def shortcut_warnings(db: Session, project: Project) -> list[str]:
     films = select(Image.width, Image.height, Image.drawn_on, Label.answers).join(Patient).join(Label)
-    films = films.where(in_play(project), ~Image.synthetic, Patient.split == Split.TRAIN)
-    sample = db.execute(films.order_by(Image.draw).limit(_SAMPLE)).all()
+    films = films.where(is_usable(project), ~Image.synthetic, Patient.split == Split.TRAIN)
+    sample = db.execute(films.order_by(Image.random_key).limit(_SAMPLE)).all()
     removal = (
         "Set `remove_drawings` to paint them out."
         if project.settings.remove_drawings == Drawings.OFF
@@ -62,7 +63,8 @@ def shortcut_warnings(db: Session, project: Project) -> list[str]:
 
 def _accuracy(cues: Sequence[Hashable], answers: Sequence[str | None]) -> float:
     """Of guessing each image's answer from the other images with the same cue. 0 unless it is telling."""
-    counts, totals = Counter(zip(cues, answers, strict=True)), Counter(answers)
+    counts = Counter(zip(cues, answers, strict=True))
+    totals = Counter(answers)
     sides = (Answer.PRESENT, Answer.ABSENT)
     if min(totals[side] for side in sides) < _LEAST_ON_EACH_SIDE:
         return 0

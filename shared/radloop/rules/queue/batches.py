@@ -13,7 +13,7 @@ from radloop.platform.database.engine import chunks
 from radloop.rules.queue.evaluation_draws import EVALUATION_SPLITS, draw
 from radloop.schemas.patients import Split
 from radloop.schemas.queue import LIVE, PickReason, TaskState
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.labels import Label
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
@@ -31,7 +31,7 @@ class Pick:
 
 def unlabelled(project: Project, split: Split) -> Select[UUID]:
     no_label = ~exists().where(Label.image_id == Image.id)
-    return select(Image.id).join(Patient).where(in_play(project), Patient.split == split, no_label)
+    return select(Image.id).join(Patient).where(is_usable(project), Patient.split == split, no_label)
 
 
 def add_batch(
@@ -78,7 +78,7 @@ def waiting_synthetic(project: Project) -> Select[UUID]:
     """The unread ones, in the order of the queue: the latest round first, and its most informative first."""
     images = unlabelled(project, Split.TRAIN).outerjoin(Provenance, Provenance.image_id == Image.id)
     return images.where(Image.synthetic).order_by(
-        Provenance.round.desc().nulls_last(), Provenance.informativeness.desc(), Image.draw
+        Provenance.round.desc().nulls_last(), Provenance.informativeness.desc(), Image.random_key
     )
 
 
@@ -93,7 +93,7 @@ def awaiting_first_read() -> ColumnElement[bool]:
 
 def drop_unservable_tasks(db: Session, project: Project) -> None:
     """Withdraw every task whose image is no longer in play, even from its holder."""
-    servable = exists().where(Image.id == Task.image_id, in_play(project))
+    servable = exists().where(Image.id == Task.image_id, is_usable(project))
     drop_tasks(db, and_(Task.project_id == project.id, Task.state.in_(LIVE), ~servable))
 
 
@@ -118,7 +118,7 @@ def _queued() -> ColumnElement[bool]:
 
 
 def _draw(db: Session, images: Select[UUID], count: int) -> list[UUID]:
-    return list(db.scalars(images.order_by(Image.draw).limit(count))) if count > 0 else []
+    return list(db.scalars(images.order_by(Image.random_key).limit(count))) if count > 0 else []
 
 
 def _training_picks(db: Session, project: Project, size: int, ranked: Sequence[Pick]) -> list[Pick]:

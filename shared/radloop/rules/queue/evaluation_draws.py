@@ -1,6 +1,6 @@
 """Drawing evaluation images, each with a known inclusion probability.
 
-Every image keeps one uniform random key, `Image.draw`, and images are taken in its order. Once all keys below a
+Every image keeps one uniform random key, `Image.random_key`, and images are taken in its order. Once all keys below a
 cutoff have been taken, that cutoff is each image's probability of being among them.
 """
 
@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from radloop.schemas.patients import Split
 from radloop.schemas.queue import PickReason
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.labels import Label
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
@@ -28,8 +28,8 @@ class Sample(NamedTuple):
 
 def draw(db: Session, images: Select[UUID], count: int) -> Sample:
     """Up to `count` of these images."""
-    rows = db.execute(images.add_columns(Image.draw).order_by(Image.draw).limit(count + 1)).all()
-    cutoff = rows[count].draw if len(rows) > count else 1.0
+    rows = db.execute(images.add_columns(Image.random_key).order_by(Image.random_key).limit(count + 1)).all()
+    cutoff = rows[count].random_key if len(rows) > count else 1.0
     return Sample([row.id for row in rows[:count]], cutoff)
 
 
@@ -40,7 +40,7 @@ def update_inclusion_probabilities(db: Session, project: Project) -> None:
     """
     untouched = (~exists().where(Label.image_id == Image.id), ~exists().where(Lease.image_id == Image.id))
     for split in EVALUATION_SPLITS:
-        waiting = select(Image.id).join(Patient).where(in_play(project), Patient.split == split, *untouched)
+        waiting = select(Image.id).join(Patient).where(is_usable(project), Patient.split == split, *untouched)
         cutoff = draw(db, waiting, 0).inclusion_probability
         in_split = exists().where(
             Image.id == Task.image_id, Patient.id == Image.patient_id, Patient.split == split

@@ -24,11 +24,9 @@ from radloop.tables.queue import Lease, Task, Unblinded
 from radloop.tables.users import User
 
 # Every case runs these, and building a statement takes as long as running it.
-_PROJECT, _READER, _sibling = (
-    bindparam("project", type_=BigInteger),
-    bindparam("reader", type_=BigInteger),
-    aliased(Task),
-)
+_PROJECT = bindparam("project", type_=BigInteger)
+_READER = bindparam("reader", type_=BigInteger)
+_sibling = aliased(Task)
 _WITH_IMAGE = (
     select(Task, Image.synthetic, Patient.id, Patient.split_fixed).select_from(Task).join(Image).join(Patient)
 )
@@ -62,10 +60,8 @@ def next_task(
     """The task that the reader holds, else a new one. With `prefetch`, the one after that."""
     if not is_member(db, project_id, reader):
         require_member(db, get_project(db, project_id).id, reader)
-    project, expires_at = (
-        lock_project(db, project_id, with_findings=False),
-        utcnow() + timedelta(seconds=seconds),
-    )
+    project = lock_project(db, project_id, with_findings=False)
+    expires_at = utcnow() + timedelta(seconds=seconds)
     held = [
         (task, synthetic)
         for task, synthetic, *_ in db.execute(_HELD, {"project": project_id, "reader": reader.id})
@@ -104,7 +100,9 @@ def give_back(db: Session, task_id: UUID, *, by: User) -> None:
 
 
 def close_task(task: Task, state: TaskState) -> None:
-    task.state, task.holder_id, task.lease_expires_at = state, None, None
+    task.state = state
+    task.holder_id = None
+    task.lease_expires_at = None
 
 
 def return_expired(database: Database) -> int:

@@ -12,7 +12,7 @@ from radloop.rules.queue.batches import drop_tasks
 from radloop.schemas.labels import Source
 from radloop.schemas.patients import Split
 from radloop.schemas.queue import LIVE, TaskState
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.labels import Label, Read
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
@@ -36,7 +36,7 @@ def balance_tasks(db: Session, project: Project, image_ids: Iterable[UUID]) -> N
         playing = (
             select(Image.id, Patient.split, Image.reads_wanted)
             .join(Patient)
-            .where(Image.id.in_(chunk), in_play(project))
+            .where(Image.id.in_(chunk), is_usable(project))
         )
         for image_id, split, at_least in db.execute(playing).all():
             live = [task for task in tasks[image_id] if task.state in LIVE]
@@ -46,7 +46,8 @@ def balance_tasks(db: Session, project: Project, image_ids: Iterable[UUID]) -> N
             lacking = (0 if image_id in settled else max(wanted, at_least) - len(readers[image_id])) - len(
                 live
             )
-            first, last = tasks[image_id][0], tasks[image_id][-1]
+            first = tasks[image_id][0]
+            last = tasks[image_id][-1]
             db.add_all(first.further(last.slot + number) for number in range(1, lacking + 1))
             if lacking < 0:
                 surplus += [task.id for task in live if task.state is TaskState.OPEN][lacking:]

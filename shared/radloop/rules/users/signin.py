@@ -50,7 +50,7 @@ def sign_in_with_link(backend: Backend, link: LinkSignIn, session: str) -> tuple
             raise NotSignedIn("This link has been used or has expired. Ask an admin for a new one.")
         user.password_hash = None
         _end_sessions(db, user)
-        throttle.forgive(db, backend, user.name)
+        throttle.clear_attempts(db, backend, user.name)
         record(db, user, "sign_in", method="link")
         return user, tokens.issue_session(db, user, backend.settings)
 

@@ -19,7 +19,8 @@ from radloop.tables.users import Token, User
 
 def sign_in_with_claims(backend: Backend, provider: Oidc, claims: Mapping[str, Any], address: str) -> str:
     """Returns the session's secret."""
-    subject, role = f"{claims['iss']} {claims['sub']}", _role(provider, claims)
+    subject = f"{claims['iss']} {claims['sub']}"
+    role = _role(provider, claims)
     with backend.database.write() as db:
         user = db.scalar(select(User).where(User.sso_subject == subject))
         if role and not user:

@@ -15,7 +15,9 @@ from radloop.tables.users import PasswordAttempt
 
 WINDOW = timedelta(minutes=15)
 # Wrong passwords within the window. One computer alone cannot lock a user out of the others.
-_FOR_A_NAME_FROM_AN_ADDRESS, _FOR_A_NAME, _FROM_AN_ADDRESS = 5, 20, 100
+_FOR_A_NAME_FROM_AN_ADDRESS = 5
+_FOR_A_NAME = 20
+_FROM_AN_ADDRESS = 100
 
 
 def try_password(backend: Backend, name: str, address: str, is_right: Callable[[], bool]) -> bool:
@@ -24,7 +26,8 @@ def try_password(backend: Backend, name: str, address: str, is_right: Callable[[
     An unknown name is treated like a known one.
     """
     attempt = PasswordAttempt(name=backend.keys.digest("sign-in", fold(name)), address=address, at=utcnow())
-    same_name, same_address = PasswordAttempt.name == attempt.name, PasswordAttempt.address == address
+    same_name = PasswordAttempt.name == attempt.name
+    same_address = PasswordAttempt.address == address
     with backend.database.write() as db:
         db.execute(delete(PasswordAttempt).where(PasswordAttempt.at < attempt.at - WINDOW))
         db.add(attempt)
@@ -52,7 +55,7 @@ def try_password(backend: Backend, name: str, address: str, is_right: Callable[[
     return right
 
 
-def forgive(db: Session, backend: Backend, name: str) -> None:
+def clear_attempts(db: Session, backend: Backend, name: str) -> None:
     db.execute(
         delete(PasswordAttempt).where(PasswordAttempt.name == backend.keys.digest("sign-in", fold(name)))
     )

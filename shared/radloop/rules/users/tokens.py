@@ -30,7 +30,8 @@ _OWNER = (
 def issue(
     db: Session, user: User, kind: TokenKind, lifetime: timedelta | None, label: str | None = None
 ) -> tuple[Token, str]:
-    secret, now = f"rl_{secrets.token_urlsafe(32)}", utcnow()
+    secret = f"rl_{secrets.token_urlsafe(32)}"
+    now = utcnow()
     token = Token(user_id=user.id, kind=kind, digest=_digest(secret), label=label, used_at=now)
     token.expires_at = now + lifetime if lifetime else None
     db.add(token)

@@ -51,13 +51,14 @@ def matching(project: Project, wanted: ImageFilter) -> Select[UUID]:
 
 
 def list_images(db: Session, project: Project, wanted: ImageQuery, scores: ImageScores) -> ImagePage:
-    query, end = matching(project, wanted), wanted.offset + wanted.limit
+    query = matching(project, wanted)
+    end = wanted.offset + wanted.limit
     total = db.scalar(query.with_only_columns(func.count(), maintain_column_froms=True)) or 0
     if wanted.order_by:
         column = UNCERTAINTY if wanted.order_by == UNCERTAINTY else find_finding(project, wanted.order_by).key
         page = _highest(db, query, total, scores, column, end)[wanted.offset :]
     else:
-        page = list(db.scalars(query.order_by(Image.draw).offset(wanted.offset).limit(wanted.limit)))
+        page = list(db.scalars(query.order_by(Image.random_key).offset(wanted.offset).limit(wanted.limit)))
     return ImagePage(total=total, images=describe_images(db, project, page, scores))
 
 
@@ -82,7 +83,8 @@ def describe_images(
     rows = {row[0].id: row for row in db.execute(named.where(Image.id.in_(image_ids)))}
     probabilities = {finding.name: scores.of(image_ids, finding.key) for finding in project.findings}
     picked = select(Task.image_id, Task.reason).where(Task.image_id.in_(image_ids)).order_by(Task.created_at)
-    reasons, origins = dict(db.execute(picked).all()), provenance_of(db, project, image_ids)
+    reasons = dict(db.execute(picked).all())
+    origins = provenance_of(db, project, image_ids)
     described = []
     for at, (image_id, uncertainty) in enumerate(
         zip(image_ids, scores.of(image_ids, UNCERTAINTY), strict=True)

@@ -62,7 +62,8 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
     if image.media_type == NIFTI:
         raise Conflict("A volume cannot be blacked out. Discard it, and import a clean copy.")
     values, dataset = open_stored(repairing(backend, image, storage.load_whole_file), image.media_type)
-    values, sop_uid = _covered(values, to_picture(values, dataset), boxes), f"2.25.{uuid4().int}"
+    values = _covered(values, to_picture(values, dataset), boxes)
+    sop_uid = f"2.25.{uuid4().int}"
     if dataset is not None:
         dataset.SOPInstanceUID = sop_uid  # other pixels are another instance
         set_pixels(dataset, values, dataset.PhotometricInterpretation)
@@ -83,7 +84,8 @@ def black_out(backend: Backend, image: Image, boxes: Sequence[Rectangle], *, by:
             )
             current.drawn_on = picture.is_drawn_on
             current.blacked_out = True
-            current.storage_id, current.sop_uid = storage_id, sop_uid
+            current.storage_id = storage_id
+            current.sop_uid = sop_uid
             project.note_change()
             record(db, by, "image.black_out", project_id=project.id, subject=image.id, boxes=len(boxes))
     empty_trash(backend)

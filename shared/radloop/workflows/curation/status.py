@@ -44,7 +44,8 @@ def move_images(
     moved = _move(db, image_ids, action, reason)
     if not moved:
         return []
-    status, derived = _MOVES[action][0], made_from(db, moved)
+    status = _MOVES[action][0]
+    derived = made_from(db, moved)
     if status is _READY:  # one that a reader rejected stays rejected
         followers = _move(db, derived, action, None, Image.status_reason == FOLLOWED)
     else:

@@ -28,7 +28,9 @@ from radloop.tables.users import User
 from radloop.workflows.dicomweb.multipart import split_parts
 from radloop.workflows.intake import ingest
 
-_STUDY, _SERIES, _INSTANCE = "0020000D", "0020000E", "00080018"
+_STUDY = "0020000D"
+_SERIES = "0020000E"
+_INSTANCE = "00080018"
 _AS_STORED = 'multipart/related; type="application/dicom"; transfer-syntax=*'
 _INSTANCES_PER_PAGE = 500
 

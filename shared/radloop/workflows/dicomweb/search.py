@@ -66,7 +66,8 @@ def search(
             values[keyword] += re.split(r"[,\\]", value.replace("\0", ""))
         elif name not in ("includefield", "fuzzymatching") and value.strip("*"):
             ignored = True
-    column, limit = UIDS[level.value], min(options["limit"], MAX_RESULTS)
+    column = UIDS[level.value]
+    limit = min(options["limit"], MAX_RESULTS)
     matching = among_instances(column).where(
         scope, *(_match(_KEYS[keyword], each) for keyword, each in values.items())
     )
@@ -91,8 +92,12 @@ def _match(column: Any, values: list[str]) -> ColumnElement[bool]:
 
 
 def _describe(level: Level, instances: Sequence[Instance], root: str) -> dict[str, Any]:
-    images, one, result = [each.image for each in instances], instances[0], Dataset()
-    first, header, url = one.image, reference_header(one.image), one.url(root)
+    images = [each.image for each in instances]
+    one = instances[0]
+    result = Dataset()
+    first = one.image
+    header = reference_header(one.image)
+    url = one.url(root)
     for keyword in _STUDY_KEYWORDS:
         result.add(header[keyword])
     if any(image.synthetic for image in images):
@@ -103,25 +108,20 @@ def _describe(level: Level, instances: Sequence[Instance], root: str) -> dict[st
         result.NumberOfStudyRelatedInstances = len(images)
         result.RetrieveURL = url.split("/series/")[0]
         return result.to_json_dict()
-    result.SeriesInstanceUID, result.Modality, result.SeriesNumber = (
-        first.series_uid,
-        first.modality or "OT",
-        None,
-    )
+    result.SeriesInstanceUID = first.series_uid
+    result.Modality = first.modality or "OT"
+    result.SeriesNumber = None
     result.BodyPartExamined = first.body_part
     if level is Level.SERIES:
         result.NumberOfSeriesRelatedInstances = len(images)
         result.RetrieveURL = url.split("/instances/")[0]
     else:
-        result.SOPInstanceUID, result.SOPClassUID, result.InstanceNumber = (
-            one.uid("sop_uid"),
-            first.sop_class_uid,
-            None,
-        )
-        result.Rows, result.Columns, result.NumberOfFrames = (
-            one.rows,
-            one.columns,
-            one.slice.frames if one.slice else 1,
-        )
-        result.ViewPosition, result.RetrieveURL = first.view, url
+        result.SOPInstanceUID = one.uid("sop_uid")
+        result.SOPClassUID = first.sop_class_uid
+        result.InstanceNumber = None
+        result.Rows = one.rows
+        result.Columns = one.columns
+        result.NumberOfFrames = one.slice.frames if one.slice else 1
+        result.ViewPosition = first.view
+        result.RetrieveURL = url
     return result.to_json_dict()

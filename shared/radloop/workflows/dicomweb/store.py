@@ -25,7 +25,9 @@ def store_instances(
     """The HTTP status, and the reply as DICOM JSON. Instances are named by the UIDs that were sent."""
     if not parts:
         raise Invalid("The request has no parts.")
-    reply, stored, failed = Dataset(), [], []
+    reply = Dataset()
+    stored = []
+    failed = []
     identities = [_identity(part) for part in parts]
     refusals = [_refusal(identity, study_uid) for identity in identities]
     uploads = [Upload("", part) for part, refusal in zip(parts, refusals, strict=True) if not refusal]
@@ -33,7 +35,8 @@ def store_instances(
     for (sop_class, sop_instance, _), refusal in zip(identities, refusals, strict=True):
         result = FileResult(file="", status=Verdict.REJECTED, reason=refusal) if refusal else next(results)
         item = Dataset()
-        item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class, sop_instance
+        item.ReferencedSOPClassUID = sop_class
+        item.ReferencedSOPInstanceUID = sop_instance
         if result.image_id:
             stored.append(item)
         else:

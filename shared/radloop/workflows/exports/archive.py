@@ -29,10 +29,12 @@ class _Pipe(RawIOBase):
 
 def zip_with_manifest(members: Iterable[Member], about: Callable[[], dict[str, Any]]) -> Iterator[bytes]:
     """`about` is asked last, when its counts are final. A download that was cut off is no valid zip."""
-    pipe, files = _Pipe(), []
+    pipe = _Pipe()
+    files = []
     with zipfile.ZipFile(pipe, "w") as archive:
         for name, pieces in members:
-            digest, size = hashlib.sha256(), 0
+            digest = hashlib.sha256()
+            size = 0
             with archive.open(_entry(name), "w", force_zip64=not isinstance(pieces, list)) as member:
                 for piece in pieces:
                     member.write(piece)

@@ -26,7 +26,8 @@ def coco(export: Export) -> Iterator[bytes]:
     for page in export.pages(known, Image.status == ImageStatus.READY, details=True):
         images = []
         for record in page:
-            image, number = record.image, _stable_id(str(record.image.id))
+            image = record.image
+            number = _stable_id(str(record.image.id))
             images.append(
                 {"id": number, "file_name": f"{image.id}.png", "width": image.width, "height": image.height}
                 | {"split": record.split, "synthetic": image.synthetic}

@@ -33,7 +33,8 @@ def reports(export: Export) -> Iterator[Member]:
 
 
 def _report(export: Export, record: Record) -> Dataset:
-    image, project = reference_header(record.image), export.project
+    image = reference_header(record.image)
+    project = export.project
     source = {
         "referenced_sop_class_uid": image.SOPClassUID,
         "referenced_sop_instance_uid": image.SOPInstanceUID,

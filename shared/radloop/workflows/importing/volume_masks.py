@@ -52,7 +52,8 @@ def set_volume_mask(backend: Backend, image: Image, name: str, data: bytes) -> b
                 return False
         storage_id = save_volume(backend.objects, volume, inside)
     with backend.database.write() as db:
-        project, current = lock_project(db, image.project_id), db.get_one(Image, image.id)
+        project = lock_project(db, image.project_id)
+        current = db.get_one(Image, image.id)
         if current.storage_id == image.storage_id and current.status not in DELETED:
             forget_pixels(db, [(image.id, image.storage_id)])
             current.storage_id = storage_id

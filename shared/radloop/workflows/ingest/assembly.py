@@ -51,7 +51,8 @@ def assemble(backend: Backend, image_id: UUID, *, only_if_due: bool = False) -> 
     """The image as it then stands, and the one that it turned out to be a copy of."""
     with one_volume():
         with backend.database.read() as db:
-            image, series = db.get_one(Image, image_id), db.get(Series, image_id)
+            image = db.get_one(Image, image_id)
+            series = db.get(Series, image_id)
             files = db.scalars(select(Slice.storage_id).where(Slice.image_id == image_id)).all()
         if series is None or series.due_at is None or (only_if_due and series.due_at > utcnow()):
             return image, series.copy_of if series else None
@@ -67,7 +68,9 @@ def assemble(backend: Backend, image_id: UUID, *, only_if_due: bool = False) -> 
             note = f"{error} Import the series again to repair it."
     with backend.database.write() as db:
         project = lock_project(db, image.project_id)
-        image, series, twin = db.get_one(Image, image_id), db.get_one(Series, image_id), None
+        image = db.get_one(Image, image_id)
+        series = db.get_one(Series, image_id)
+        twin = None
         count = db.scalar(select(func.count()).where(Slice.image_id == image_id))
         if count == len(files) and series.due_at is not None:
             series.due_at = None

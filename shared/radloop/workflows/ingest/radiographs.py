@@ -82,7 +82,7 @@ def _prepare(
         if own_uid:
             decoded.header.SOPInstanceUID = f"2.25.{uuid4().int}"
         row = _new_row(project, decoded)
-        twin = twin_of(backend, row)
+        twin = duplicate_of(backend, row)
         repairs = needing_repair(backend, twin)
         if stored := bool(repairs or not twin):
             row.storage_id = storage.save(backend.objects, decoded.file(), decoded.picture)
@@ -91,7 +91,7 @@ def _prepare(
     return Arrival(upload, decoded.source, row, stored, repairs)
 
 
-def twin_of(backend: Backend, row: Image) -> Image | None:
+def duplicate_of(backend: Backend, row: Image) -> Image | None:
     with backend.database.read() as db:
         return _twin(db, row)
 
@@ -101,7 +101,9 @@ def needing_repair(backend: Backend, twin: Image | None) -> UUID | None:
 
 
 def _new_row(project: Project, decoded: Decoded) -> Image:
-    (height, width), header, held = decoded.values.shape[:2], decoded.header, hold_reason(decoded.header)
+    (height, width) = decoded.values.shape[:2]
+    header = decoded.header
+    held = hold_reason(decoded.header)
     return Image(
         id=uuid4(),
         project_id=project.id,
@@ -200,7 +202,8 @@ def _repair(db: Session, project: Project, arrival: Arrival) -> Image | None:
 
 
 def record_image(db: Session, backend: Backend, project: Project, arrival: Arrival) -> FileResult | None:
-    row, name = arrival.row, arrival.upload.name
+    row = arrival.row
+    name = arrival.upload.name
     named, digests = patient_keys(backend, arrival)
     if twin := _twin(db, row):
         reason = "The same pixels are already in the project."
@@ -228,7 +231,8 @@ def record_image(db: Session, backend: Backend, project: Project, arrival: Arriv
 
 def patient_keys(backend: Backend, arrival: Arrival) -> tuple[bool, list[bytes]]:
     """Whether the patient is named, and the keys that they go by. One study is one patient."""
-    source, keys = arrival.source, backend.keys
+    source = arrival.source
+    keys = backend.keys
     ids = ((source.patient_id, source.issuer), (real_patient_id(arrival.upload.patient), ""))
     named = [keys.patient(patient_id, issuer) for patient_id, issuer in ids if patient_id]
     by_study = [keys.digest("study", source.study_uid)] if source.study_uid and not source.patient_id else []

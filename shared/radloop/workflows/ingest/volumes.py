@@ -44,11 +44,11 @@ from radloop.workflows.ingest.radiographs import (
     Arrival,
     commit,
     decoders,
+    duplicate_of,
     groups,
     needing_repair,
     patient_keys,
     record_image,
-    twin_of,
 )
 
 _WAITING = "Its slices are still arriving."
@@ -97,7 +97,7 @@ def _prepare(
             found = decode_ct(upload.name, upload.data, backend.keys)
             if isinstance(found, Volume):
                 row = _volume_row(backend, project, found)
-                twin = twin_of(backend, row)
+                twin = duplicate_of(backend, row)
                 return Arrival(upload, SourceIds(), row, stored=True, repairs=needing_repair(backend, twin))
     except Unreadable as error:
         return refusal(upload.name, error)
@@ -127,7 +127,8 @@ def _volume_row(backend: Backend, project: Project, volume: Volume) -> Image:
 def _commit_slices(
     backend: Backend, project: Project, slices: list[_Stored], by: User | None
 ) -> list[FileResult]:
-    results, grown = [], set()
+    results = []
+    grown = set()
     known: list[tuple[Slice, _Stored]] = []
     with backend.database.write() as db:
         project = lock_project(db, project.id)
@@ -188,7 +189,8 @@ def _is_stored_whole(backend: Backend, stored: Slice, instance: Instance) -> boo
 
 
 def _series(db: Session, backend: Backend, project: Project, stored: _Stored) -> Series:
-    instance, header = stored.instance, stored.instance.header
+    instance = stored.instance
+    header = stored.instance.header
     for series in db.scalars(
         select(Series).where(Series.project_id == project.id, Series.key == instance.series)
     ):
@@ -229,7 +231,9 @@ def _series(db: Session, backend: Backend, project: Project, stored: _Stored) ->
 
 
 def _join(db: Session, backend: Backend, series: Series, stored: _Stored) -> FileResult:
-    instance, header, image = stored.instance, stored.instance.header, db.get_one(Image, series.image_id)
+    instance = stored.instance
+    header = stored.instance.header
+    image = db.get_one(Image, series.image_id)
     result = FileResult(file=stored.upload.name, status=Verdict.DUPLICATE, image_id=image.id)
     if real_patient_id(stored.upload.patient) and not image.synthetic:
         named, digests = patient_keys(backend, Arrival(stored.upload, instance.source, image, stored=False))
@@ -256,14 +260,18 @@ def _join(db: Session, backend: Backend, series: Series, stored: _Stored) -> Fil
         )
     )
     if image.status not in (ImageStatus.ARRIVING, ImageStatus.UNUSABLE):
-        series.next_status, series.next_reason = image.status, image.status_reason
-    image.status, image.status_reason, series.copy_of = ImageStatus.ARRIVING, _WAITING, None
+        series.next_status = image.status
+        series.next_reason = image.status_reason
+    image.status = ImageStatus.ARRIVING
+    image.status_reason = _WAITING
+    series.copy_of = None
     if reason := hold_reason(header):
         if series.next_status is not ImageStatus.HELD:
             image.excluded_before_hold = (
                 series.next_reason if series.next_status is ImageStatus.EXCLUDED else None
             )
-        series.next_status, series.next_reason = ImageStatus.HELD, reason
+        series.next_status = ImageStatus.HELD
+        series.next_reason = reason
     db.flush()
     return result.model_copy(
         update={"status": Verdict.HELD if reason else Verdict.ACCEPTED, "reason": reason}
@@ -272,14 +280,16 @@ def _join(db: Session, backend: Backend, series: Series, stored: _Stored) -> Fil
 
 def _remember(db: Session, backend: Backend, project: Project, image_id: UUID, stored: _Stored) -> None:
     """A table may name a volume by a slice, by a folder or zip above it, or by its series' UID."""
-    name, source = stored.upload.name, stored.instance.source
+    name = stored.upload.name
+    source = stored.instance.source
     folders = [str(each) for each in PurePosixPath(name.replace("\\", "/")).parents][:-1]
     names = [name, source.sop_uid, source.series_uid]
     for folder in folders[:_FOLDERS_THAT_NAME_IT]:
         names += [folder, folder.removesuffix(".zip")]
     remember_names(db, backend.keys, project.id, [(image_id, each) for each in set(names)])
     if not stored.instance.is_whole:  # one link for the series, and not one for each slice
-        name, source = folders[0] if folders else "", replace(source, sop_uid="")
+        name = folders[0] if folders else ""
+        source = replace(source, sop_uid="")
     sources = [SourceOut(file=name or None, **{key: value for key, value in asdict(source).items() if value})]
     if named := real_patient_id(stored.upload.patient):
         sources.append(SourceOut(patient_id=named))

@@ -23,7 +23,8 @@ export_file = load_whole_file
 
 def model_inputs(backend: Backend, project: Project, files: Files) -> Inputs:
     """A file that is named as the mask of another, or of a folder of slices, is used as its mask."""
-    held, size = [], 0
+    held = []
+    size = 0
     for file in files:  # a series is known to be whole only at the end
         held.append(file)
         if (size := size + len(file[2])) > 2 * MAX_FILE_BYTES:

@@ -33,13 +33,15 @@ def predict(backend: Backend, project: Project, uploads: Iterable[Upload], *, by
                 results.append(Prediction(file=item.name))
                 yield len(results) - 1, item.name, item.data
 
-    previews, members = {}, {}
+    previews = {}
+    members = {}
     for numbers, found in HANDLERS[project.modality].model_inputs(backend, project, files()):
         if isinstance(found, Unreadable):
             for number in numbers:
                 results[number] = Prediction(file=results[number].file, error=str(found))
         else:
-            previews[str(numbers[0])], members[str(numbers[0])] = np.frombuffer(found, np.uint8), numbers
+            previews[str(numbers[0])] = np.frombuffer(found, np.uint8)
+            members[str(numbers[0])] = numbers
 
     def named(by_key: dict[str, float]) -> dict[str, float]:
         return {finding.name: by_key[finding.key] for finding in project.findings if finding.key in by_key}

@@ -42,7 +42,8 @@ def compare_versions(
 
 def pin_version(backend: Backend, project: Project, pin: Pin, *, by: User) -> None:
     """Serve this version until further notice; with None, let cycles choose again."""
-    version, metrics = pin.version, None
+    version = pin.version
+    metrics = None
     if version and version != project.learning.serving_version:
         with backend.database.read() as db:
             get_version(db, project.id, version)

@@ -29,7 +29,8 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
     def count(query: Select[*tuple[Any, ...]]) -> int:
         return db.scalar(select(func.count()).select_from(query.subquery())) or 0
 
-    ours, tasks = Image.project_id == project.id, select(Task.id).where(Task.project_id == project.id)
+    ours = Image.project_id == project.id
+    tasks = select(Task.id).where(Task.project_id == project.id)
     kinds = (Image.modality, Image.body_part, Image.view, Image.status, Image.synthetic, Image.retired)
     groups = db.execute(
         select(*kinds, eligible(project).label("eligible"), func.count().label("images"))

@@ -22,7 +22,7 @@ from radloop.schemas.labels import (
     Source,
 )
 from radloop.schemas.queue import LIVE
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.labels import Label, Read
 from radloop.tables.projects import Project
 from radloop.tables.queue import Skip, Task
@@ -37,10 +37,10 @@ def list_disputes(db: Session, project: Project, limit: int, offset: int = 0) ->
     disputed = (
         select(Label.image_id)
         .join(Image)
-        .where(Label.project_id == project.id, Label.disputed, in_play(project), ~awaited)
+        .where(Label.project_id == project.id, Label.disputed, is_usable(project), ~awaited)
     )
     total = db.scalar(disputed.with_only_columns(func.count(Label.image_id))) or 0
-    page = disputed.order_by(Image.draw).limit(limit).offset(offset)
+    page = disputed.order_by(Image.random_key).limit(limit).offset(offset)
     return Disputes(total=total, image_ids=list(db.scalars(page)))
 
 

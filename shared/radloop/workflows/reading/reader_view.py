@@ -79,7 +79,7 @@ def study_views(db: Session, image: Image, user: User) -> list[ViewOut]:
     others = others.where(Image.study_uid == image.study_uid, Image.patient_id == image.patient_id)
     return [
         ViewOut.model_validate(each)
-        for each in (image, *db.scalars(others.order_by(Image.draw).limit(_MOST_VIEWS)))
+        for each in (image, *db.scalars(others.order_by(Image.random_key).limit(_MOST_VIEWS)))
     ]
 
 

@@ -95,7 +95,8 @@ def read_content(
     if given.boxes and not project.traits.has_boxes:
         raise Invalid("A read of a volume takes no boxes.")
     for box in given.boxes:
-        finding, image = find_finding(project, box.finding, or_retired=True), db.get_one(Image, image_id)
+        finding = find_finding(project, box.finding, or_retired=True)
+        image = db.get_one(Image, image_id)
         if answers.get(finding.key) not in (Answer.PRESENT, Answer.UNCERTAIN):
             raise Invalid(f"There is a box for {finding.name}, which is not marked present or uncertain.")
         boxes.append([finding.key, *fit_inside(box, image.width, image.height)])

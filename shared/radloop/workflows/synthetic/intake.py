@@ -66,16 +66,16 @@ def admit(db: Session, project: Project, arrivals: Sequence[Arrival], round_id: 
     for chunk in chunks(image.pixel_digest for image, _ in arrivals):
         twins = select(Image.pixel_digest, Image.id).where(Image.project_id == project.id)
         known |= dict(db.execute(twins.where(Image.pixel_digest.in_(chunk))).all())
-    admitted, added = [], []
+    admitted = []
+    added = []
     for image, provenance in arrivals:
-        source, generator = (
-            db.get_one(Image, provenance.source_id),
-            db.get_one(Generator, provenance.generator_id),
-        )
+        source = db.get_one(Image, provenance.source_id)
+        generator = db.get_one(Generator, provenance.generator_id)
         # Someone may have found a name on the source while this was being made.
         usable = source.status is ImageStatus.READY and generator.state is not GeneratorState.WITHDRAWN
         if usable and image.pixel_digest not in known:
-            image.patient_id, provenance.round = source.patient_id, round_id
+            image.patient_id = source.patient_id
+            provenance.round = round_id
             known[image.pixel_digest] = image.id
             added.append((image, provenance))
         else:

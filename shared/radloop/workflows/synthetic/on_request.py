@@ -14,7 +14,7 @@ from radloop.schemas.jobs import JobKind
 from radloop.schemas.patients import Split
 from radloop.schemas.recipes import Recipe
 from radloop.schemas.synthetic import Generate, Generated, GeneratorState
-from radloop.tables.images import Image, in_play
+from radloop.tables.images import Image, is_usable
 from radloop.tables.labels import Label
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
@@ -28,7 +28,7 @@ def generate_from(backend: Backend, image: Image, wanted: Generate, *, by: User)
         finding = find_finding(project, wanted.finding)
         if project.task_rules.EXCLUSIVE and not wanted.present:
             raise Invalid("In a multi-class project, name the class that the image is to become.")
-        source = select(Image.id).join(Patient).join(Label).where(Image.id == image.id, in_play(project))
+        source = select(Image.id).join(Patient).join(Label).where(Image.id == image.id, is_usable(project))
         if not db.scalar(source.where(~Image.synthetic, Patient.split == Split.TRAIN)):
             raise Conflict("Only a real, labelled image of a training patient can be generated from.")
         generator = _generator(db, project)

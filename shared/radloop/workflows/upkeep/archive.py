@@ -12,7 +12,10 @@ from typing import IO
 
 from radloop.errors import Invalid
 
-ABOUT, KEY, TABLES, OBJECTS = "radloop.json", "secret.key", "tables/", "objects/"
+ABOUT = "radloop.json"
+KEY = "secret.key"
+TABLES = "tables/"
+OBJECTS = "objects/"
 _END = "checksum"
 _BUFFER = 2**16
 
@@ -25,7 +28,9 @@ class Writer:
 
     def add(self, name: str, data: bytes) -> None:
         entry = tarfile.TarInfo(name)
-        entry.size, entry.mode, entry.mtime = len(data), 0o600, int(time.time())
+        entry.size = len(data)
+        entry.mode = 0o600
+        entry.mtime = int(time.time())
         self._tar.addfile(entry, BytesIO(data))
         self._tar.members.clear()  # type: ignore[attr-defined]  # or memory would grow with every object
         self._digest.update(_fingerprint(name, data))
@@ -37,7 +42,8 @@ class Writer:
 
 def members(file: IO[bytes]) -> Iterator[tuple[str, bytes]]:
     """Starting with `ABOUT`. Trust nothing that it has given until it ends without an error."""
-    digest, begun = hashlib.sha256(), False
+    digest = hashlib.sha256()
+    begun = False
     try:
         with tarfile.open(fileobj=file, mode="r|*", bufsize=_BUFFER) as tar:
             while (entry := tar.next()) and (begun := begun or entry.name == ABOUT):

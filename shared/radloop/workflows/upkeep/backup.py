@@ -35,7 +35,8 @@ def back_up(
 ) -> list[Item]:
     """Returns what the object store had lost. The rest is backed up all the same."""
     check_key(backend)
-    writer, missing = archive.Writer(file), []
+    writer = archive.Writer(file)
+    missing = []
     with holding_deletions(backend), tempfile.TemporaryFile("w+") as listed:
         # The snapshot ends before the long part begins: while it lasts, the database cannot tidy itself.
         with backend.database.snapshot() as db:
@@ -59,7 +60,7 @@ def back_up(
             except NotFound:
                 return item, None
 
-        for item, data in a_few_ahead(fetch, listed):
+        for item, data in prefetch_map(fetch, listed):
             if data is not None:
                 writer.add(archive.OBJECTS + item.key, data)
                 advance(1)
@@ -74,7 +75,7 @@ def note_backup(backend: Backend, missing: list[Item], *, with_key: bool) -> Non
         record(db, None, "backup.incomplete" if missing else "backup", with_key=with_key)
 
 
-def a_few_ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def prefetch_map(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """A threaded `map` that keeps only a few results in memory, since each may be a whole volume."""
     with ThreadPoolExecutor(4) as pool:
         running: deque[Future[R]] = deque()

@@ -20,7 +20,7 @@ from radloop.rules.audit import record
 from radloop.rules.instance.setup import prepare
 from radloop.tables.base import Base
 from radloop.workflows.upkeep import archive, rows
-from radloop.workflows.upkeep.backup import FORMAT, a_few_ahead
+from radloop.workflows.upkeep.backup import FORMAT, prefetch_map
 
 # What `radloop migrate` and idle services write.
 _NOT_DATA = {"alembic_version", "instance", "services", "password_attempts"}
@@ -28,7 +28,8 @@ _NOT_DATA = {"alembic_version", "instance", "services", "password_attempts"}
 
 def restore(backend: Backend, file: IO[bytes], advance: Callable[[int], None]) -> dict[str, Any]:
     """Returns what the backup says of itself."""
-    settings, members = backend.settings, archive.members(file)
+    settings = backend.settings
+    members = archive.members(file)
     about: dict[str, Any] = json.loads(next(members)[1])
     if about["format"] != FORMAT or about["schema"] not in revisions():
         raise Invalid(f"The backup is from radloop {about['radloop']}, which is newer than this one.")
@@ -50,7 +51,7 @@ def restore(backend: Backend, file: IO[bytes], advance: Callable[[int], None]) -
                 elif name.startswith(archive.OBJECTS):
                     yield name.removeprefix(archive.OBJECTS), data
 
-        for _ in a_few_ahead(lambda member: backend.objects.put(*member), objects()):
+        for _ in prefetch_map(lambda member: backend.objects.put(*member), objects()):
             advance(1)
         rows.continue_numbering(db, schema)
         migrate(db)

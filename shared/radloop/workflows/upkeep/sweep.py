@@ -47,7 +47,7 @@ def sweep(backend: Backend) -> dict[str, int]:
     return counts | {"checkpoints": _clear_checkpoints(backend), "unused files": _delete(backend, unused)}
 
 
-def strays(backend: Backend) -> list[str]:
+def orphaned_objects(backend: Backend) -> list[str]:
     """Images and models that no row refers to, as a crash leaves them.
 
     Only a person has these deleted: with the wrong database, or an older one, they would be real data.
@@ -101,7 +101,8 @@ def _clear_embeddings(backend: Backend, project_id: int, before: datetime) -> in
 
 
 def _spaces_in_use(db: Session, project_id: int, before: datetime) -> set[str]:
-    project, versions = db.get_one(Project, project_id), list_versions(db, project_id)
+    project = db.get_one(Project, project_id)
+    versions = list_versions(db, project_id)
     heads = [model for model in versions if not model.is_ensemble and not model.lost]
     models = [
         model

@@ -34,7 +34,7 @@ from radloop.tables.labels import Label, Read
 from radloop.tables.learning import LearningState
 from radloop.tables.projects import Project
 from radloop.workflows.curation.repair import is_whole, rebuild
-from radloop.workflows.upkeep.backup import a_few_ahead
+from radloop.workflows.upkeep.backup import prefetch_map
 from radloop.workflows.upkeep.embedding_checks import check_shard, forget_shard
 from radloop.workflows.upkeep.inventory import Item, Kind, every_object
 
@@ -75,7 +75,7 @@ def verify(
                 return item, "missing"
             return item, None if quick or _is_whole(backend, item) else "damaged"
 
-        for item, fault in a_few_ahead(inspect, items):
+        for item, fault in prefetch_map(inspect, items):
             if fault:
                 outcome = found.repaired if repair and _repair(backend, item) else found.problems
                 outcome.append(f"{item.key}, of {item.owner}, is {fault}.")
@@ -134,7 +134,8 @@ def _is_whole(backend: Backend, item: Item) -> bool:
 
 def _image_object_is_whole(backend: Backend, item: Item) -> bool:
     """A radiograph's preview must be what its file gives. The objects of a volume have checksums of their own."""
-    objects, image = backend.objects, _image_of(backend, item)
+    objects = backend.objects
+    image = _image_of(backend, item)
     if item.key == storage.file_key(image.storage_id):
         return is_whole(backend, image)
     if item.key == storage.middle_key(image.storage_id):

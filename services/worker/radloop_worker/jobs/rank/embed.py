@@ -32,7 +32,7 @@ def embed(attempt: Attempt, project: Project) -> Embedded:
         seen_reads = locked.unseen_reads
     workspace = None
     if embedder:
-        workspace = Snapshot(attempt, project).through(embedder.encoder)
+        workspace = Snapshot(attempt, project).workspace_for(embedder.encoder)
         workspace.embedder = embedder
     # Only changes from before the cycle began count as seen: a later one may be to the settings that it has read.
     return Embedded(workspace, project.unseen_changes, seen_reads)

@@ -7,8 +7,8 @@ import numpy as np
 from radloop.schemas.synthetic import SyntheticTrial
 from radloop.tables.models import ModelVersion
 from radloop_worker.jobs.encoder_choice import is_provisional
+from radloop_worker.jobs.leaderboard import Leaderboard
 from radloop_worker.jobs.model_files import save_model
-from radloop_worker.jobs.standings import Standings
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning.evidence import likely_errors
 from radloop_worker.learning.fit import Examples, Fit
@@ -50,14 +50,14 @@ class Fitted:
     candidates: list[Candidate]
     # Every version in order, with the candidates.
     versions: list[ModelVersion]
-    standings: Standings
+    leaderboard: Leaderboard
 
 
 def fit(wanted: Workspace, versions: list[ModelVersion]) -> Fitted:
     """A new encoder takes over in one step: once every image is embedded, and if it is not worse."""
     snapshot = wanted.snapshot
     incumbents = _incumbents(snapshot, versions)
-    fitted = Fitted(incumbents, [], list(versions), Standings(snapshot, versions))
+    fitted = Fitted(incumbents, [], list(versions), Leaderboard(snapshot, versions))
     if not snapshot.training.image_ids:
         return fitted
     current = snapshot.workspace_of(incumbents.head) if incumbents.head else None
@@ -96,9 +96,9 @@ def _incumbents(snapshot: Snapshot, versions: list[ModelVersion]) -> Incumbents:
 def _with_candidate(workspace: Workspace, fitted: Fitted) -> Fitted:
     if _is_up_to_date(workspace, fitted):
         return fitted
-    candidate = _fit_candidate(workspace, fitted.standings, version=len(fitted.versions) + 1)
+    candidate = _fit_candidate(workspace, fitted.leaderboard, version=len(fitted.versions) + 1)
     if not candidate.model.lost:
-        fitted.standings.admit(candidate.model)
+        fitted.leaderboard.admit(candidate.model)
     return replace(
         fitted, candidates=[*fitted.candidates, candidate], versions=[*fitted.versions, candidate.model]
     )
@@ -115,11 +115,11 @@ def _is_up_to_date(workspace: Workspace, fitted: Fitted) -> bool:
     return not overtaken and snapshot.scores_of(latest) is not None
 
 
-def _fit_candidate(workspace: Workspace, standings: Standings, version: int) -> Candidate:
+def _fit_candidate(workspace: Workspace, leaderboard: Leaderboard, version: int) -> Candidate:
     snapshot = workspace.snapshot
     project = snapshot.project
     training = snapshot.training
-    _ = workspace.examples, workspace.held_out  # these may embed, which reports its own progress
+    _ = workspace.examples, workspace.evaluation_vectors  # these may embed, which reports its own progress
     snapshot.attempt.report(0.75, f"Fitting the model to {len(training.image_ids):,} images")
     real_fit = workspace.fit()
     trial = _try_synthetic(workspace, real_fit)
@@ -139,7 +139,7 @@ def _fit_candidate(workspace: Workspace, standings: Standings, version: int) -> 
         remove_drawings=project.settings.remove_drawings,
         labels_digest=snapshot.digest,
         metrics=snapshot.metrics(probabilities, head.thresholds),
-        comparison=standings.compare(probabilities),
+        comparison=leaderboard.compare(probabilities),
     )
     model.sha256 = save_model(workspace.backend.objects, model, head, training, synthetic)
     doubts = [
@@ -150,8 +150,10 @@ def _fit_candidate(workspace: Workspace, standings: Standings, version: int) -> 
 
 
 def _try_synthetic(workspace: Workspace, real_fit: Fit) -> Trial:
-    snapshot, real = workspace.snapshot, workspace.examples
-    synthetic, images = snapshot.synthetic, snapshot.synthetic.images
+    snapshot = workspace.snapshot
+    real = workspace.examples
+    synthetic = snapshot.synthetic
+    images = snapshot.synthetic.images
     if not images.image_ids:
         return Trial()
     unseen = np.zeros(len(images.image_ids), np.bool_)
@@ -163,8 +165,8 @@ def _try_synthetic(workspace: Workspace, real_fit: Fit) -> Trial:
         real_fit,
         extra,
         workspace.population,
-        workspace.held_out,
-        snapshot.judge,
+        workspace.evaluation_vectors,
+        snapshot.evaluator,
         workspace.project.seed,
     )
     report = SyntheticTrial(

@@ -24,7 +24,7 @@ class Promoted:
 
 def promote(wanted: Workspace, fitted: Fitted) -> Promoted:
     snapshot = wanted.snapshot
-    leaders = fitted.standings.leaders
+    leaders = fitted.leaderboard.leaders
     head = successor(fitted) or fitted.incumbents.head
     if leaders and not fitted.incumbents.head_is_pinned:
         head = _best_head(wanted, fitted, head, leaders)
@@ -52,12 +52,12 @@ def _best_head(
     wanted: Workspace, fitted: Fitted, head: ModelVersion | None, leaders: Leaders
 ) -> ModelVersion | None:
     """More validation reads may show that `head` is clearly worse than an earlier one, which then serves again."""
-    if head and fitted.standings.may_serve(head):
+    if head and fitted.leaderboard.may_serve(head):
         return head
     space = (head or wanted.encoder).space  # only in that one is the whole pool embedded
     for version in (leaders.overall, *reversed(leaders.versions)):
         model = fitted.versions[version - 1]
-        if model.space == space and fitted.standings.may_serve(model):
+        if model.space == space and fitted.leaderboard.may_serve(model):
             return model
     return head
 

@@ -10,9 +10,9 @@ from radloop.schemas.models import Comparison, Trend
 from radloop.schemas.queue import PickReason
 from radloop.tables.models import ModelVersion
 from radloop.tables.projects import Project
+from radloop_worker.jobs.leaderboard import evenly_spread
 from radloop_worker.jobs.rank.fit import Fitted
 from radloop_worker.jobs.rank.promote import Promoted
-from radloop_worker.jobs.standings import evenly_spread
 from radloop_worker.jobs.workspace import Snapshot, Workspace
 from radloop_worker.learning import evidence
 
@@ -66,7 +66,7 @@ def _learning_curve(workspace: Workspace, versions: list[ModelVersion]) -> list[
     for model in evenly_spread(versions):
         if (scores := workspace.snapshot.scores_of(model)) is None:
             continue
-        auc = workspace.snapshot.judge.macro_auc(scores)
+        auc = workspace.snapshot.evaluator.macro_auc(scores)
         points.append(
             {
                 "version": model.version,
@@ -82,10 +82,15 @@ def _selection_gain(workspace: Workspace) -> dict[str, Any]:
     random, selected = (
         np.array([reason in kinds for reason in reasons]) for kinds in ((PickReason.RANDOM,), _SELECTED)
     )
-    judge = workspace.snapshot.judge
+    evaluator = workspace.snapshot.evaluator
     return asdict(
         evidence.selection_gain(
-            workspace.examples, random, selected, workspace.held_out, judge, workspace.project.seed
+            workspace.examples,
+            random,
+            selected,
+            workspace.evaluation_vectors,
+            evaluator,
+            workspace.project.seed,
         )
     )
 
@@ -97,12 +102,14 @@ def _trends(workspace: Workspace, versions: list[ModelVersion]) -> list[Trend]:
     while versions:
         if (at := evidence.plateau_reference([model.training_labels for model in versions])) is None:
             break
-        then, now = versions[at], versions[-1]
-        earlier, later = snapshot.scores_of(then), snapshot.scores_of(now)
+        then = versions[at]
+        now = versions[-1]
+        earlier = snapshot.scores_of(then)
+        later = snapshot.scores_of(now)
         if earlier is not None and later is not None:
             span = {"from_labels": then.training_labels, "to_labels": now.training_labels}
             found = zip(
-                snapshot.training.findings, evidence.trends(later, earlier, snapshot.judge), strict=True
+                snapshot.training.findings, evidence.trends(later, earlier, snapshot.evaluator), strict=True
             )
             return [Trend.model_validate(asdict(trend) | span | {"finding": key}) for key, trend in found]
         versions.remove(then if earlier is None else now)

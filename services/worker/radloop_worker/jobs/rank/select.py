@@ -61,8 +61,10 @@ def _picking_model(snapshot: Snapshot, promoted: Promoted) -> ModelVersion | Non
 
 
 def _score_all(workspace: Workspace, model: ModelVersion) -> Scores:
-    images, objects = workspace.embedded, workspace.backend.objects
-    head, scores = load_head(objects, model.sha256), Scores.empty(len(images.places), len(model.findings))
+    images = workspace.embedded
+    objects = workspace.backend.objects
+    head = load_head(objects, model.sha256)
+    scores = Scores.empty(len(images.places), len(model.findings))
     with workspace.embedder.reading_shards():
         for indices, vectors in by_shard(objects, workspace.encoder.space, images.places):
             scores[indices] = head.predict(vectors)
@@ -77,7 +79,8 @@ def _store_scores(workspace: Workspace, model: ModelVersion, scores: Scores) -> 
 
 def _pick(workspace: Workspace, model: ModelVersion | None, scores: Scores | None, count: int) -> list[Pick]:
     """Without a model, a strategy has the vectors alone to go by."""
-    images, head = workspace.embedded, load_head(workspace.backend.objects, model.sha256) if model else None
+    images = workspace.embedded
+    head = load_head(workspace.backend.objects, model.sha256) if model else None
     rows, sampled = shortlist(images.pool, images.hints, scores, count)
     known = workspace.examples
     pool = Pool(

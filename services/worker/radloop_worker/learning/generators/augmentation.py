@@ -4,19 +4,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_SHIFT, _CUTOUT = 0.125, 0.2
+_SHIFT = 0.125
+_CUTOUT = 0.2
 
 
 def augment(images: Tensor, strength: float = 1.0, *, cutout: bool = True) -> Tensor:
     """Brightness, contrast, a shift by whole pixels, and a square cut out."""
-    count, side = len(images), images.shape[-1]
+    count = len(images)
+    side = images.shape[-1]
     brightness, contrast = strength * (torch.rand(2, count, 1, 1, 1, device=images.device) - 0.5)
     mean = images.mean((1, 2, 3), keepdim=True)
     images = (images - mean) * (1 + contrast) + mean + brightness
-    reach = round(strength * _SHIFT * side)
-    padded = functional.pad(images, (reach,) * 4)
+    margin = round(strength * _SHIFT * side)
+    padded = functional.pad(images, (margin,) * 4)
     places = torch.arange(side, device=images.device)
-    rows, columns = places + torch.randint(2 * reach + 1, (2, count, 1, 1), device=images.device)
+    rows, columns = places + torch.randint(2 * margin + 1, (2, count, 1, 1), device=images.device)
     images = padded.take_along_dim(rows[..., None], 2).take_along_dim(columns[:, :, None], 3)
     if not cutout:
         return images

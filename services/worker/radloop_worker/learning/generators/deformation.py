@@ -11,7 +11,8 @@ from torch.nn import functional
 
 _POINTS = 6
 # Of a control point, as a share of the side. The limit is too short for the frame ever to fold over.
-_SPREAD, _LIMIT = 0.03, 0.05
+_SPREAD = 0.03
+_LIMIT = 0.05
 
 
 def control_points(seeds: Sequence[int]) -> Tensor:

@@ -55,11 +55,11 @@ def kernel_distance(ours: Floats, theirs: Floats) -> float:
 
 def share_covered(points: Floats, by: Floats) -> float:
     """The share of `points` nearer to one of `by` than that one's third neighbour is (Kynkäänniemi et al., 2019)."""
-    reach = np.sort(cdist(by, by), 1)[:, min(_NEIGHBOUR, len(by) - 1)]
-    return float((cdist(points, by) <= reach).any(1).mean())
+    radius = np.sort(cdist(by, by), 1)[:, min(_NEIGHBOUR, len(by) - 1)]
+    return float((cdist(points, by) <= radius).any(1).mean())
 
 
-class Yardstick:
+class FidMetrics:
     """Measures against one fixed set of real images. Both sides are first brought to `side` pixels.
 
     `rough` shrinks the networks' input, for tests; its figures mean little.
@@ -68,20 +68,24 @@ class Yardstick:
     def __init__(
         self, reference: Sequence[Grey], side: int, device: torch.device, *, rough: bool = False
     ) -> None:
-        self.reference, self.side, self.rough = reference, side, rough
+        self.reference = reference
+        self.side = side
+        self.rough = rough
         with torch.random.fork_rng([]):  # building a network draws numbers, and training must not notice
             self._inception = Backbone(INCEPTION, 75 if rough else 299).to(
                 device, memory_format=torch.channels_last
             )  # type: ignore[call-overload]
             self._dinov2 = Backbone(DINOV2, 56 if rough else 224).to(device)
 
-    def quick(self, images: Sequence[Grey]) -> tuple[float, float]:
+    def fid_and_kid(self, images: Sequence[Grey]) -> tuple[float, float]:
         """FID and KID alone."""
-        ours, theirs = self._features(self._inception, images), self._reference_features[0]
+        ours = self._features(self._inception, images)
+        theirs = self._reference_features[0]
         return frechet_distance(ours, theirs), kernel_distance(ours, theirs)
 
     def measure(self, images: Sequence[Grey]) -> Distances:
-        ours, (theirs, their_dinov2) = self._features(self._inception, images), self._reference_features
+        ours = self._features(self._inception, images)
+        (theirs, their_dinov2) = self._reference_features
         return Distances(
             fid=frechet_distance(ours, theirs),
             kid=kernel_distance(ours, theirs),

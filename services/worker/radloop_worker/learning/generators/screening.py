@@ -11,7 +11,9 @@ from torch import Tensor
 from radloop_worker.learning.arrays import Floats, Grey
 from radloop_worker.learning.backbone import square
 
-_COPY_SIDE, _FURTHEST_SHIFT, _SHORTLIST = 64, 10, 24
+_COPY_SIDE = 64
+_FURTHEST_SHIFT = 10
+_SHORTLIST = 24
 # Different films of one kind correlate at up to about 0.6 in their fine detail, and shifted copies at 0.85 or more.
 COPY_CORRELATION = 0.82
 _MOST_REFERENCES = 300
@@ -37,7 +39,8 @@ class Screen:
         likeness = np.sort(self._layouts @ self._layouts.T, 1)[:, -min(2, len(sample))]  # the best is itself
         low, high = np.quantile([self._measures(image) for image in sample], [0.01, 0.99], axis=0)
         slack = _MARGIN * (high - low) + 0.05
-        self._low, self._high = low - slack, high + slack
+        self._low = low - slack
+        self._high = high + slack
         self._least_likeness = np.quantile(likeness, 0.01) - 0.2
 
     def faults(self, image: Grey) -> list[Fault]:
@@ -54,7 +57,8 @@ class Screen:
         likeliest = (
             (self._spectra @ _spectra(detail[None])[0]).topk(min(_SHORTLIST, len(self._spectra))).indices
         )
-        others, whole = self._details[likeliest], torch.ones_like(detail)
+        others = self._details[likeliest]
+        whole = torch.ones_like(detail)
         energy = _slide(others.square(), whole) * _slide(whole, detail.square())
         return float(
             (_slide(others[None], _by_half_pixels(detail)[:, None]) / energy.clamp_min(1e-6).sqrt()).max()
@@ -101,14 +105,16 @@ def _spectra(details: Tensor) -> Tensor:
 
 def _by_half_pixels(detail: Tensor) -> Tensor:
     """As it is, and moved across, down and both: half a pixel is enough to hide a copy."""
-    rows, columns = torch.fft.fftfreq(_COPY_SIDE)[:, None], torch.fft.rfftfreq(_COPY_SIDE)
-    turns = torch.stack([down * rows + across * columns for down in (0, 0.5) for across in (0, 0.5)])
-    moved: Tensor = torch.fft.irfft2(torch.fft.rfft2(detail) * torch.exp(-2j * torch.pi * turns))
+    rows = torch.fft.fftfreq(_COPY_SIDE)[:, None]
+    columns = torch.fft.rfftfreq(_COPY_SIDE)
+    device_lock = torch.stack([down * rows + across * columns for down in (0, 0.5) for across in (0, 0.5)])
+    moved: Tensor = torch.fft.irfft2(torch.fft.rfft2(detail) * torch.exp(-2j * torch.pi * device_lock))
     return moved
 
 
 def _slide(images: Tensor, over: Tensor) -> Tensor:
     """The sum of their products at each shift, without wrapping round."""
-    size, reach = (_COPY_SIDE + 16,) * 2, _FURTHEST_SHIFT
+    size = (_COPY_SIDE + 16,) * 2
+    reach = _FURTHEST_SHIFT
     sums: Tensor = torch.fft.irfft2(torch.fft.rfft2(images, size) * torch.fft.rfft2(over, size).conj(), size)
     return sums.roll((reach, reach), (-2, -1))[..., : 2 * reach + 1, : 2 * reach + 1]

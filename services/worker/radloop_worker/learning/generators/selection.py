@@ -59,7 +59,8 @@ class Selector:
         for candidate, vector, merit, calls in zip(
             candidates, vectors, self.merit(scores), self.head.calls(scores.probabilities), strict=True
         ):
-            candidate.vector, candidate.informativeness = vector, float(merit)
+            candidate.vector = vector
+            candidate.informativeness = float(merit)
             if candidate.goal and calls[candidate.goal.finding] != candidate.goal.present:
                 candidate.faults.append(Fault.FAILED_TRANSFER)
                 self.faults[Fault.FAILED_TRANSFER] += 1

@@ -11,33 +11,33 @@ import torch
 from torch import Tensor
 
 from radloop_worker.learning.arrays import PRESENT
-from radloop_worker.learning.kernel import LABEL_NOISE, directions, similarity
+from radloop_worker.learning.kernel import LABEL_NOISE, similarity, unit_vectors
 from radloop_worker.learning.strategies.batch import Batch, Pool
 from radloop_worker.learning.strategies.mixing import share_of
 
 # The mean prevalence up to which findings count as rare, and from which as common.
-_RARE, _COMMON = 0.15, 0.3
-_PULL_OF_PROMISE = 0.3
+_RARE = 0.15
+_COMMON = 0.3
+_YIELD_EXPONENT = 0.3
 _FIRST_POSITIVES = 5
 
 
 def pick(batch: Batch, count: int) -> None:
     pool = batch.pool
-    doubt, promise = torch.ones(len(pool)), torch.ones(len(pool))
+    uncertainty = torch.ones(len(pool))
+    expected_yield = torch.ones(len(pool))
     if pool.head and pool.scores:
-        p, trust = (
-            torch.from_numpy(pool.scores.probabilities).clamp(0.01, 0.99),
-            torch.tensor(pool.head.trust),
-        )
+        p = torch.from_numpy(pool.scores.probabilities).clamp(0.01, 0.99)
+        trust = torch.tensor(pool.head.trust)
         spread = p * (1 - p)
-        doubt = (spread / spread[: pool.uniform].mean(0)).mean(1)
-        promise = (1 - trust + trust * p / p[: pool.uniform].mean(0)).mean(1)
+        uncertainty = (spread / spread[: pool.uniform].mean(0)).mean(1)
+        expected_yield = (1 - trust + trust * p / p[: pool.uniform].mean(0)).mean(1)
     unusual = share_of(count, _rarity(pool), batch.rng)
     posterior = _Posterior(batch, count)
     for _ in range(unusual):
-        posterior.observe(batch.take_best(posterior.variance * promise**_PULL_OF_PROMISE, "unusual"))
+        posterior.observe(batch.take_best(posterior.variance * expected_yield**_YIELD_EXPONENT, "unusual"))
     if unusual < count:
-        weights = doubt[batch.references]
+        weights = uncertainty[batch.references]
         covariance = posterior.covariance_with(batch.references) * weights
         for _ in range(count - unusual):
             # By how much reading each image would shrink the variance over the references.
@@ -64,10 +64,12 @@ class _Posterior:
     """The process's covariance over the pool, which needs no label: prior less `_rows.T @ _rows`."""
 
     def __init__(self, batch: Batch, room: int) -> None:
-        self._vectors, (covered, answered) = batch.vectors, batch.covered()
+        self._vectors = batch.vectors
+        (covered, answered) = batch.covered()
         # Distance from the typical image finds the first positives soonest. After that it mostly finds odd films.
         if _positives(batch.pool) >= _FIRST_POSITIVES:
-            self._vectors, covered = directions(self._vectors), directions(covered)
+            self._vectors = unit_vectors(self._vectors)
+            covered = unit_vectors(covered)
         noise = torch.diag(LABEL_NOISE / answered.clamp_min(1e-3))  # a partly read image says less
         factor = torch.linalg.cholesky(similarity(covered, covered) + 1 + noise)
         self._used = len(covered)

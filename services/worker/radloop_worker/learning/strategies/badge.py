@@ -13,7 +13,8 @@ def pick(batch: Batch, count: int) -> None:
     errors = p - (p == p.amax(1, keepdim=True) if head.task.exclusive else p > 0.5).float()
     # A gradient is error x vector. Its products factorise, so the gradients are never built.
     lengths = errors.square().sum(1) * batch.vectors.square().sum(1)
-    distances, merit = torch.full_like(lengths, torch.inf), lengths.numpy()
+    distances = torch.full_like(lengths, torch.inf)
+    merit = lengths.numpy()
     for _ in range(count):
         index = batch.take_best(merit, "uncertain")
         products = (errors @ errors[index]) * (batch.vectors @ batch.vectors[index])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from radloop_worker.learning.arrays import Floats, Ids, Labels, Vectors
 from radloop_worker.learning.head import Head, Scores
-from radloop_worker.learning.kernel import MOST_LANDMARKS
+from radloop_worker.learning.kernel import MOST_INDUCING_POINTS
 
 PICKS_PER_PATIENT = 2
 _REFERENCES = 500
@@ -36,7 +36,8 @@ class Batch:
     """Picks so far. It keeps any strategy from taking an image twice, or too many of one patient's."""
 
     def __init__(self, pool: Pool, rng: np.random.Generator) -> None:
-        self.pool, self.rng = pool, rng
+        self.pool = pool
+        self.rng = rng
         self.picks: dict[int, str] = {}
         self.open = np.ones(len(pool), np.bool_)
         self._taken: Counter[int] = Counter()
@@ -73,7 +74,7 @@ class Batch:
 
     def covered(self) -> tuple[Tensor, Tensor]:
         """The images that are read or picked, and the share of its findings that each will have answers for."""
-        rows = self.rng.permutation(len(self.pool.labelled))[:MOST_LANDMARKS]
+        rows = self.rng.permutation(len(self.pool.labelled))[:MOST_INDUCING_POINTS]
         answered = torch.from_numpy((self.pool.labels[rows] >= 0).mean(1)).float()
         vectors = torch.cat([self._scaled(self.pool.labelled[rows]), self.vectors[list(self.picks)]])
         return vectors, torch.cat([answered, torch.ones(len(self.picks))])

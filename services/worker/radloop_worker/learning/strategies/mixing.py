@@ -5,15 +5,17 @@ import numpy as np
 from radloop_worker.learning.strategies import uniform
 from radloop_worker.learning.strategies.batch import Batch, Strategy
 
-# Random picks are the yardstick for what selection gains, and a floor under it.
+# Random picks are the fid_metrics for what selection gains, and a floor under it.
 RANDOM_SHARE = 0.2
 # Hints get this share at first, and none from this many labels on.
-_HINT_SHARE, _HINTS_FADE_BY = 0.4, 1000
+_HINT_SHARE = 0.4
+_HINTS_FADE_BY = 1000
 
 
 def with_random_share(strategy: Strategy) -> Strategy:
     def pick(batch: Batch, count: int) -> None:
-        pool, rng = batch.pool, batch.rng
+        pool = batch.pool
+        rng = batch.rng
         uniform.pick(batch, share_of(count, RANDOM_SHARE, rng))
         for _ in range(share_of(count, _HINT_SHARE * max(1 - len(pool.labelled) / _HINTS_FADE_BY, 0), rng)):
             if len(batch.picks) < count and (pool.hints[batch.open] > 0).any():

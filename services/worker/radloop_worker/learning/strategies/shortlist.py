@@ -5,7 +5,8 @@ import numpy as np
 from radloop_worker.learning.arrays import Floats, Ids
 from radloop_worker.learning.head import Scores
 
-_SAMPLED, _SHORTLISTED = 15_000, 2_500
+_SAMPLED = 15_000
+_SHORTLISTED = 2_500
 
 
 def shortlist(pool: Ids, hints: Floats, scores: Scores | None, count: int) -> tuple[Ids, int]:

@@ -13,7 +13,9 @@ from radloop_worker.learning.device import autocast
 from radloop_worker.learning.volumes.framing import Voxels
 from radloop_worker.learning.volumes.presets import Preset
 
-_BLOCKS, _DENSE, _WINDOWS = 5, 64, 16
+_BLOCKS = 5
+_DENSE = 64
+_WINDOWS = 16
 # On the CPU, PyTorch 2.14's bfloat16 Conv3d gives a wrong weight gradient for a 2 x 2 x 2 input.
 # Blocks this small cost next to nothing in float32.
 _FULL_PRECISION_SIDE = 4
@@ -45,7 +47,8 @@ class Network(nn.Module):
 
     def __init__(self, layout: Layout, side: int) -> None:
         super().__init__()
-        self.side, self.published = side, layout.as_published
+        self.side = side
+        self.published = layout.as_published
         widths = [layout.width * min(2**block, 8) for block in range(_BLOCKS)]
         self.blocks = nn.ModuleList(_block(layout, *each) for each in itertools.pairwise([1, *widths]))
         features = (

@@ -13,7 +13,7 @@ from radloop_worker.learning.arrays import PRESENT, Ids, Labels
 from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.errors import LearningError
-from radloop_worker.learning.optimisers import adam, cosine_decay
+from radloop_worker.learning.optimizers import adam, cosine_decay
 from radloop_worker.learning.task_types import TaskType
 from radloop_worker.learning.training import Stage, Training
 from radloop_worker.learning.volumes.networks import Ensemble, Layout
@@ -41,9 +41,12 @@ class EnsembleTraining(Training):
         may_mirror: bool,
     ) -> None:
         super().__init__(device, seed)
-        self.cubes, self.labels, self.preset = cubes, labels, preset
-        self.task, self.may_mirror = task, may_mirror
-        self.chances = oversampling(labels, patients, task=task)
+        self.cubes = cubes
+        self.labels = labels
+        self.preset = preset
+        self.task = task
+        self.may_mirror = may_mirror
+        self.sampling_probabilities = oversampling(labels, patients, task=task)
         self._targets, self._weights = (
             torch.from_numpy(each).to(device) for each in task.loss_targets(labels)
         )
@@ -52,9 +55,10 @@ class EnsembleTraining(Training):
         seen = min(
             preset.epochs * max(len(cubes), _SMALLEST_EPOCH), preset.most_voxels_seen / layout.sides[0] ** 3
         )
-        self._steps, self.stages = math.ceil(seen / preset.batch), []
+        self._steps = math.ceil(seen / preset.batch)
+        self.stages = []
         for at, (network, side) in enumerate(zip(self.model.networks, layout.sides, strict=True)):
-            self.optimisers[str(at)] = adam(network.parameters(), preset.rate)
+            self.optimizers[str(at)] = adam(network.parameters(), preset.rate)
             title = f"Training network {at + 1} of 2, at {side} voxels a side"
             self.stages.append(Stage(title, self._steps, partial(self._step, at), side**3))
 
@@ -64,7 +68,8 @@ class EnsembleTraining(Training):
 
     def accumulate(self, at: int, cubes: Tensor, rows: Tensor, at_once: int) -> Tensor:
         """Leaves the gradient of the batch's mean loss in network `at`, having held only `at_once` of it in memory."""
-        network, total = self.model.networks[at].train(), torch.zeros((), device=self.device)
+        network = self.model.networks[at].train()
+        total = torch.zeros((), device=self.device)
         network.zero_grad()
         for start in range(0, len(rows), at_once):
             some = rows[start : start + at_once]
@@ -77,20 +82,21 @@ class EnsembleTraining(Training):
         return total
 
     def _step(self, at: int, step: int, rng: np.random.Generator) -> Losses:
-        preset, optimiser = self.preset, self.optimisers[str(at)]
+        preset = self.preset
+        optimizer = self.optimizers[str(at)]
 
         def learn(cubes: Tensor, rows: Tensor, moves: Tensor) -> Losses:
             cubes = cubes[:, None].float()
             loss = self.accumulate(
                 at, cubes if preset.as_published else moved(cubes, moves), rows, preset.at_once
             )
-            optimiser.step()
-            optimiser.zero_grad()
+            optimizer.step()
+            optimizer.zero_grad()
             return {f"network {at + 1}": loss}
 
-        rows = rng.choice(len(self.cubes), preset.batch, p=self.chances)
+        rows = rng.choice(len(self.cubes), preset.batch, p=self.sampling_probabilities)
         if not preset.as_published:
-            cosine_decay(optimiser, preset.rate * min(20 * (step + 1) / self._steps, 1), step / self._steps)
+            cosine_decay(optimizer, preset.rate * min(20 * (step + 1) / self._steps, 1), step / self._steps)
         moves = random_moves(rng, len(rows), mirror=self.may_mirror)
         return self.on_device(learn, torch.from_numpy(self.cubes[rows]), torch.from_numpy(rows), moves)
 
@@ -103,11 +109,11 @@ def oversampling(labels: Labels, patients: Ids, *, task: TaskType) -> NDArray[np
         raise LearningError(
             "The 3D ensemble needs labelled training volumes of two classes. Read more first."
         )
-    chances = np.zeros(len(labels))
+    sampling_probabilities = np.zeros(len(labels))
     for members in classes:
         names, patient, scans = np.unique(patients[members], return_inverse=True, return_counts=True)
-        chances[members] += 1 / scans[patient] / len(names)
-    shares: NDArray[np.float64] = chances / chances.sum()
+        sampling_probabilities[members] += 1 / scans[patient] / len(names)
+    shares: NDArray[np.float64] = sampling_probabilities / sampling_probabilities.sum()
     return shares
 
 
@@ -116,7 +122,9 @@ def random_moves(rng: np.random.Generator, count: int, *, mirror: bool) -> Tenso
     angle = rng.uniform(-1, 1, count) * (math.pi if mirror else math.radians(10))
     affine = np.zeros((count, 3, 4), np.float32)
     affine[:, 0, 0] = affine[:, 1, 1] = np.cos(angle)
-    affine[:, 0, 1], affine[:, 1, 0], affine[:, 2, 2] = -np.sin(angle), np.sin(angle), 1
+    affine[:, 0, 1] = -np.sin(angle)
+    affine[:, 1, 0] = np.sin(angle)
+    affine[:, 2, 2] = 1
     if mirror:
         affine *= rng.choice([-1, 1], (count, 3, 1))
     affine[:, :, 3] = rng.uniform(-0.1, 0.1, (count, 3))

@@ -28,7 +28,8 @@ class Vote:
         # Half a case of each, so that a class that nobody has seen is unlikely and not impossible.
         prior = ((targets * weights).sum(0) + 0.5) / (weights.sum(0) + 1)
         prior = task.normalised(torch.tensor(prior)).float().numpy()
-        vote, vectors = cls(np.ones_like(prior), prior, task), torch.tensor(logits).float()
+        vote = cls(np.ones_like(prior), prior, task)
+        vectors = torch.tensor(logits).float()
         for _ in range(_MOST_ROUNDS):
             step = prior / vote.probabilities(vectors).mean(0).numpy().clip(1e-6)
             vote = replace(vote, scaling=vote.scaling * step)

@@ -6,7 +6,7 @@ import { loadCase, nextTask, ownSkip } from "../reading/cases.js";
 import { connection, persist } from "../reading/connection.js";
 import { summary } from "../reading/opinions.js";
 import { Outbox } from "../reading/outbox.js";
-import { Shelf } from "../reading/storage.js";
+import { LocalStore } from "../reading/storage.js";
 import { bind, button, keyOf } from "../viewer/keys.js";
 import { Viewer } from "../viewer/viewer.js";
 
@@ -25,8 +25,8 @@ const RENEW_EVERY = 60_000;
 const viewer = new Viewer();
 const form = new AnswerForm(viewer, (await persist(() => api("GET", project))).task === "multiclass");
 const outbox = new Outbox();
-/** @type {Shelf<import("../reading/answers.js").Draft>} */
-const drafts = new Shelf("draft");
+/** @type {LocalStore<import("../reading/answers.js").Draft>} */
+const drafts = new LocalStore("draft");
 
 /** The case from the queue, and the one on screen: another while the reader has gone back. @type {Case | null} */
 let current = null;
@@ -150,17 +150,17 @@ async function goBack(steps) {
   else show(earlier);
 }
 
-/** @param {import("../reading/outbox.js").Letter} letter */
-function finishWith(letter) {
+/** @param {import("../reading/outbox.js").PendingRequest} request */
+function finishWith(request) {
   hasSent = true;
-  drafts.delete(letter.task);
-  outbox.post(letter);
+  drafts.delete(request.task);
+  outbox.post(request);
   if (back < 0) {
-    recent = [...new Set([letter.task, ...recent])];
+    recent = [...new Set([request.task, ...recent])];
     return advance();
   }
-  if (letter.task === upcomingTask) prefetch(); // its skip was undone, and so the queue offered it again
-  if (letter.task === current?.task) current = null;
+  if (request.task === upcomingTask) prefetch(); // its skip was undone, and so the queue offered it again
+  if (request.task === current?.task) current = null;
   return goBack(-1);
 }
 
@@ -208,12 +208,12 @@ function skip(reason) {
 }
 
 outbox.onChange = connection.onChange = showSaving;
-/** @param {import("../reading/outbox.js").Letter} letter @param {string} reason */
-outbox.onRefused = (letter, reason) => {
+/** @param {import("../reading/outbox.js").PendingRequest} request @param {string} reason */
+outbox.onRefused = (request, reason) => {
   hasSent = false;
-  if (letter.kind === "read") drafts.set(letter.task, letter.draft);
-  if (letter.kind === "flag" && letter.task === shown?.task) button("f").classList.remove("bad");
-  const what = letter.kind === "flag" ? `flag “${letter.body.comment}”` : letter.kind === "read" ? "answer" : "skip";
+  if (request.kind === "read") drafts.set(request.task, request.draft);
+  if (request.kind === "flag" && request.task === shown?.task) button("f").classList.remove("bad");
+  const what = request.kind === "flag" ? `flag “${request.body.comment}”` : request.kind === "read" ? "answer" : "skip";
   byId("problem").textContent = `Your ${what} was not saved. ${reason}`;
 };
 /** @param {import("../reading/answers.js").Draft} draft */
@@ -280,7 +280,7 @@ addEventListener("pagehide", () => {
 addEventListener("beforeunload", (event) => outbox.size && connection.lost && event.preventDefault());
 
 // Instructions stay folded away until their wording changes.
-const [instructions, folded] = [byId("instructions"), new Shelf("folded")];
+const [instructions, folded] = [byId("instructions"), new LocalStore("folded")];
 if (instructions) {
   instructions.open = folded.get("instructions") !== instructions.textContent;
   instructions.addEventListener("toggle", () => folded.set("instructions", instructions.open ? null : instructions.textContent));

@@ -3,7 +3,7 @@
 const { projectUid, user } = document.body.dataset;
 
 /** @template T */
-export class Shelf {
+export class LocalStore {
   /** @param {string} name */
   constructor(name) {
     this.prefix = `radloop/${projectUid}/${encodeURIComponent(user ?? "")}/${name}/`;

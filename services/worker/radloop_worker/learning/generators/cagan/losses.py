@@ -51,8 +51,8 @@ def normalised_mutual_information(images: Tensor, others: Tensor, bins: int = _B
         place = (pixels.flatten(1).clamp(-1, 1) + 1) * (bins - 1) / 2
         return (1 - (place[..., None] - levels).abs()).relu()
 
-    def entropy(chances: Tensor) -> Tensor:
-        return -(chances * (chances + 1e-10).log()).flatten(1).sum(1)
+    def entropy(probabilities: Tensor) -> Tensor:
+        return -(probabilities * (probabilities + 1e-10).log()).flatten(1).sum(1)
 
     joint = shares(images).mT @ shares(others) / images[0].numel()
     return (entropy(joint.sum(1)) + entropy(joint.sum(2))) / entropy(joint).clamp_min(1e-6)

@@ -36,7 +36,8 @@ class LungNet(nn.Module):
         self.out = nn.Conv2d(width, 1, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        features, skips = functional.instance_norm(resized(images, self.pixels)), []
+        features = functional.instance_norm(resized(images, self.pixels))
+        skips = []
         for layer in self.down:
             skips.append(features := layer(features))
         features = self.middle(features)

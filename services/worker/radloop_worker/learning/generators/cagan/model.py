@@ -28,7 +28,8 @@ class Variant(StrEnum):
 class Cagan(nn.Module):
     def __init__(self, preset: Preset, findings: int, variant: Variant = Variant.CAGAN) -> None:
         super().__init__()
-        self.preset, self.variant = preset, variant
+        self.preset = preset
+        self.variant = variant
         self.lungs = LungNet(preset.lung_width, preset.lung_pixels)
         self.shapes = ShapeAutoencoder()
         self.generator = Generator(preset, findings)
@@ -61,7 +62,8 @@ class Cagan(nn.Module):
         """What the generator is shown, the new masks, z, and the films that its output should resemble."""
         if self.variant is Variant.DAGAN:
             return images, masks, variations, images
-        masks, wanted = deform(masks, variations, sharp=False), deform(images, variations).clamp(-1, 1)
+        masks = deform(masks, variations, sharp=False)
+        wanted = deform(images, variations).clamp(-1, 1)
         return images if self.preset.as_published else wanted, masks, self.shapes.code(masks), wanted
 
     @torch.no_grad()

@@ -34,9 +34,11 @@ class Generator(nn.Module):
 
     def __init__(self, preset: Preset, findings: int) -> None:
         super().__init__()
-        self.pixels, self.redraws = preset.generator_pixels, preset.as_published
+        self.pixels = preset.generator_pixels
+        self.redraws = preset.as_published
         widths = [preset.width * each for each in (1, 2, 4)]
-        self.shape, self.target = nn.Linear(CODE, _CONDITION), nn.Linear(2 * findings, _CONDITION)
+        self.shape = nn.Linear(CODE, _CONDITION)
+        self.target = nn.Linear(2 * findings, _CONDITION)
         nn.init.normal_(self.target.weight, std=0.7)  # or 256 numbers of shape would drown one of class
         self.down = nn.ModuleList(
             _Layer(nn.Conv2d(before, after, 4, 2, 1, bias=False))
@@ -75,7 +77,8 @@ def _changed(images: Tensor, masks: Tensor, change: Tensor) -> Tensor:
 
     Each is too smooth to draw a rib or a grid, so whatever is sharp in the result was in the film.
     """
-    side, change = change.shape[-1], change.tanh()
+    side = change.shape[-1]
+    change = change.tanh()
     near = resized(functional.max_pool2d(resized(masks, side // 4), 3, 1, 1), side)
     maps = spline(resized(change[:, :3], side // 5), (side, side)) * near
     # Detail may double, but loses under a third: blur alone would pass for disease with any classifier.
@@ -83,10 +86,8 @@ def _changed(images: Tensor, masks: Tensor, change: Tensor) -> Tensor:
     density, coarse_gain, fine_gain = resized(torch.cat([0.6 * maps[:, :1], gains], 1), images.shape).chunk(
         3, 1
     )
-    blurred, broad = (
-        resized(resized(images, side), images.shape),
-        spline(resized(images, side // 4), images.shape),
-    )
+    blurred = resized(resized(images, side), images.shape)
+    broad = spline(resized(images, side // 4), images.shape)
     toned = images + density + coarse_gain * (blurred - broad) + fine_gain * (images - blurred)
     return deform(toned, _FURTHEST * functional.pad(resized(change[:, 3:], 6), (1, 1, 1, 1)))
 

@@ -18,7 +18,7 @@ _REFERENCES = 200
 Loader = Callable[[int], Grey]
 
 
-class Maker(Protocol):
+class ImageGenerator(Protocol):
     """A CAGAN, or something that it is compared with."""
 
     @property
@@ -56,7 +56,7 @@ def references(load: Loader, images: int, rng: np.random.Generator) -> list[Grey
 
 
 def generate(
-    model: Maker,
+    model: ImageGenerator,
     load: Loader,
     labels: Labels,
     goal: Goal,
@@ -79,7 +79,7 @@ def generate(
 
 
 def run_round(
-    model: Maker,
+    model: ImageGenerator,
     load: Loader,
     labels: Labels,
     merit: Floats,
@@ -91,7 +91,8 @@ def run_round(
 ) -> Iterator[list[Candidate]]:
     """The kept images of each goal in turn."""
     goals = [goal for goal in learnable_goals(labels, task=selector.head.task) if goal in learned]
-    real, preset = references(load, len(labels), rng), model.preset
+    real = references(load, len(labels), rng)
+    preset = model.preset
     for goal, share in zip(goals, shares(labels, goals), strict=True):
         rows = rng.permutation(sources_for(goal, labels, merit, transfer=model.transfers))
         dealt = np.array_split(new_seeds(rng, max(round(preset.generated * share), 1)), len(rows))
@@ -101,7 +102,7 @@ def run_round(
 
 
 def samples(
-    model: Maker,
+    model: ImageGenerator,
     load: Loader,
     labels: Labels,
     count: int,
@@ -111,7 +112,8 @@ def samples(
     goals: Sequence[Goal] = (),
 ) -> list[Candidate]:
     """Transfers to each goal in turn, from sources at random, neither screened nor ranked: a fair sample."""
-    goals, made = goals or learnable_goals(labels, task=task), []
+    goals = goals or learnable_goals(labels, task=task)
+    made = []
     for at, seed in enumerate(new_seeds(rng, count)):
         goal = goals[at % len(goals)]
         if len(rows := np.flatnonzero(labels[:, goal.finding] == 1 - goal.code)):

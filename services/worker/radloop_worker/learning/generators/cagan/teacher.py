@@ -31,7 +31,8 @@ class Teacher(nn.Module):
         self._weight = features.new_zeros(features.shape[1], answers.shape[1])
         # (findings, 2): the score of a plain case without each finding, and with it.
         self._aims = features.new_zeros(answers.shape[1], 2)
-        products, ridge = features @ features.T, _RIDGE * features.shape[1]
+        products = features @ features.T
+        ridge = _RIDGE * features.shape[1]
         for finding, column in enumerate(answers.T):
             if not ((column > 0).any() and (column < 0).any()):
                 continue

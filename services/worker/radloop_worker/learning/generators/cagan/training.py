@@ -22,7 +22,7 @@ from radloop_worker.learning.generators.cagan.teacher import Teacher
 from radloop_worker.learning.generators.deformation import deform, random_points
 from radloop_worker.learning.generators.goals import required_goals, signs
 from radloop_worker.learning.generators.pixels import Squares, resized, scaled
-from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step, update_ema
+from radloop_worker.learning.optimizers import adam, cosine_decay, optimizer_step, update_ema
 from radloop_worker.learning.task_types import TaskType
 from radloop_worker.learning.training import Stage, Training
 
@@ -53,7 +53,9 @@ class CaganTraining(Training):
         self, films: Films, preset: Preset, device: torch.device, seed: int, variant: Variant = Variant.CAGAN
     ) -> None:
         super().__init__(device, seed)
-        self.films, self.preset, self.variant = films, preset, variant
+        self.films = films
+        self.preset = preset
+        self.variant = variant
         self.goals = required_goals(films.labels, task=films.task)
         findings = films.labels.shape[1]
         self.model = Cagan(preset, findings, variant)
@@ -63,7 +65,7 @@ class CaganTraining(Training):
         self.networks.update({"model": self.model, "generator": self.generator, "critic": self.critic})
         self.networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.model.eval()
-        self.optimisers = {
+        self.optimizers = {
             "lungs": adam(self.model.lungs.parameters()),
             "shapes": adam(self.model.shapes.parameters()),
             "generator": adam(self.generator.parameters(), preset.rate, preset.betas),
@@ -110,7 +112,8 @@ class CaganTraining(Training):
             return losses.VggDistance().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
     def _mask_step(self, name: str, steps: int, step: int, rng: np.random.Generator) -> Losses:
-        network, optimiser = self.model.get_submodule(name), self.optimisers[name]
+        network = self.model.get_submodule(name)
+        optimizer = self.optimizers[name]
 
         def learn(films: Tensor, outlines: Tensor, points: Tensor) -> Losses:
             pair = resized(torch.cat([scaled(films), scaled(outlines)], 1), self.preset.lung_pixels)
@@ -119,11 +122,11 @@ class CaganTraining(Training):
             with autocast(self.device):
                 logits = network.train()(images if name == "lungs" else masks)
             network.eval()
-            optimiser_step(loss := mask_loss(logits, masks), optimiser)
+            optimizer_step(loss := mask_loss(logits, masks), optimizer)
             return {"lung mask" if name == "lungs" else "lung shape": loss}
 
         rows = rng.integers(len(self._outlines[0]), size=self.preset.batch)
-        cosine_decay(optimiser, _MASK_RATE, step / steps)
+        cosine_decay(optimizer, _MASK_RATE, step / steps)
         pairs = (torch.from_numpy(each[rows]) for each in self._outlines)
         return self.on_device(learn, *pairs, 1.5 * random_points(rng, len(rows)))
 
@@ -144,7 +147,7 @@ class CaganTraining(Training):
     def _warm_up_step(self, step: int, rng: np.random.Generator) -> Losses:
         def learn(films: Tensor, answers: Tensor, variations: Tensor) -> Losses:
             loss = functional.mse_loss(*self._generate(films, answers, variations, answers))
-            optimiser_step(loss, self.optimisers["generator"])
+            optimizer_step(loss, self.optimizers["generator"])
             return {"warm-up": loss}
 
         rows = rng.integers(len(self.films.images), size=self.preset.batch)
@@ -153,7 +156,9 @@ class CaganTraining(Training):
         return terms
 
     def _adversarial_step(self, step: int, rng: np.random.Generator) -> Losses:
-        preset, labels, task = self.preset, self.films.labels, self.films.task
+        preset = self.preset
+        labels = self.films.labels
+        task = self.films.task
         # Every goal is drawn equally often, however rare.
         goals = [self.goals[at] for at in rng.integers(len(self.goals), size=preset.batch)]
         real_rows = np.array([rng.choice(self._having[goal.finding, goal.code]) for goal in goals])
@@ -166,9 +171,9 @@ class CaganTraining(Training):
         wanted_labels = [goal.applied(labels[row], task=task) for goal, row in zip(goals, rows, strict=True)]
         if not preset.as_published:
             for name in ("generator", "critic"):
-                cosine_decay(self.optimisers[name], preset.rate, max(2 * step / preset.steps - 1, 0))
+                cosine_decay(self.optimizers[name], preset.rate, max(2 * step / preset.steps - 1, 0))
         terms = self.on_device(
-            self._play,
+            self._gan_step,
             torch.tensor([(goal.finding, goal.present) for goal in goals]),
             torch.from_numpy(signs(np.stack(wanted_labels))),
             *(torch.from_numpy(each[real_rows]) for each in (self.films.images, self._answers)),
@@ -178,7 +183,7 @@ class CaganTraining(Training):
         update_ema(self.model.generator, self.generator, step, preset.steps / 20)
         return terms
 
-    def _play(
+    def _gan_step(
         self,
         goals: Tensor,
         targets: Tensor,
@@ -187,16 +192,20 @@ class CaganTraining(Training):
         points: Tensor,
         *batch: Tensor,
     ) -> Losses:
-        preset, changed, task = self.preset, self._changed, self.films.task
+        preset = self.preset
+        changed = self._changed
+        task = self.films.task
         findings, present = goals.T
-        asked, real = 2 * findings + present, scaled(real)
+        asked = 2 * findings + present
+        real = scaled(real)
         films, answers, variations = batch
         fake, wanted = self._generate(films, answers, variations, targets)
         seen = fake
         if not preset.as_published:  # deformed as well, so that resampling gives nothing away
             real, seen = (augment(each, 0.4, cutout=False) for each in (deform(real, points), fake))
         if self.variant is Variant.DAGAN:  # "another film of this one's class?"
-            real, seen = torch.cat([real, wanted], 1), torch.cat([seen, wanted], 1)
+            real = torch.cat([real, wanted], 1)
+            seen = torch.cat([seen, wanted], 1)
 
         with autocast(self.device):
             realness, logits = self.critic(torch.cat([real, seen.detach()]), asked.repeat(2))
@@ -209,7 +218,7 @@ class CaganTraining(Training):
             "class, real": losses.class_loss(logits[: len(real)], real_answers, task=task),
         }
         total = terms["critic"] + losses.PENALTY_WEIGHT * terms["gradient penalty"] + terms["class, real"]
-        optimiser_step(total, self.optimisers["critic"])  # Eq. 5
+        optimizer_step(total, self.optimizers["critic"])  # Eq. 5
 
         with autocast(self.device):
             realness, logits = self.critic(seen, asked)
@@ -225,5 +234,5 @@ class CaganTraining(Training):
         if changed and preset.teacher_weight:
             terms["teacher"] = self._teacher(seen[:changed], findings[:changed], present[:changed])
             total = total + preset.teacher_weight * terms["teacher"]
-        optimiser_step(total, self.optimisers["generator"])  # Eq. 6
+        optimizer_step(total, self.optimizers["generator"])  # Eq. 6
         return terms

@@ -52,7 +52,9 @@ def _discriminator(channels: int, side: int, width: int, widest: int) -> nn.Modu
     while side > 4 or not layers:
         shape = (4, 2, 1) if side > 4 else (3, 1, 1)
         layers += [spectral_norm(nn.Conv2d(channels, width, *shape)), nn.LeakyReLU(0.2)]
-        channels, width, side = width, min(2 * width, widest), side // 2
+        channels = width
+        width = min(2 * width, widest)
+        side = side // 2
     return nn.Sequential(*layers, spectral_norm(nn.Conv2d(channels, 1, 3, 1, 1)))
 
 
@@ -69,7 +71,7 @@ class Discriminators(nn.Module):
 
     def forward(self, views: list[Tensor]) -> list[Tensor]:
         """`views` are the projector's maps, and then the images."""
-        return [judge(view).float() for judge, view in zip(self.each, views, strict=False)]
+        return [discriminator(view).float() for discriminator, view in zip(self.each, views, strict=False)]
 
 
 def hinge_loss(real: Tensor, fake: Tensor) -> Tensor:

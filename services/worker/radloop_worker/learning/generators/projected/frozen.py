@@ -36,7 +36,8 @@ class _Depthwise(nn.Module):
 class _ByFlippedKernel(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, features: Tensor, convolution: nn.Conv2d) -> Any:
-        context.convolution, context.shape = convolution, features.shape
+        context.convolution = convolution
+        context.shape = features.shape
         return convolution(features)
 
     @staticmethod

@@ -17,7 +17,8 @@ class ProjectedGan(nn.Module):
     def __init__(self, preset: Preset) -> None:
         super().__init__()
         self.preset = preset
-        self.generator, self.vae = Generator(preset), Vae()
+        self.generator = Generator(preset)
+        self.vae = Vae()
 
     def candidates(
         self, target: Labels, rng: np.random.Generator, generator: Generator | None = None

@@ -12,20 +12,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radloop_worker.learning.checkpoints import moments, nest, part, restore_moments
+from radloop_worker.learning.checkpoints import (
+    add_prefix,
+    optimizer_state,
+    restore_optimizer_state,
+    strip_prefix,
+)
 from radloop_worker.learning.cuda_graphs import Losses
 from radloop_worker.learning.device import autocast
 from radloop_worker.learning.generators.pixels import Squares, scaled
 from radloop_worker.learning.generators.projected import vae
 from radloop_worker.learning.generators.projected.discriminators import Projector
-from radloop_worker.learning.generators.projected.game import Game
+from radloop_worker.learning.generators.projected.gan import Gan
 from radloop_worker.learning.generators.projected.generator import LATENT
+from radloop_worker.learning.generators.projected.latents import PcaLatents, random_batch
 from radloop_worker.learning.generators.projected.model import ProjectedGan
 from radloop_worker.learning.generators.projected.presets import Preset
-from radloop_worker.learning.generators.projected.sketches import Sketches, draw
-from radloop_worker.learning.generators.quality import Yardstick
+from radloop_worker.learning.generators.quality import FidMetrics
 from radloop_worker.learning.generators.screening import Screen
-from radloop_worker.learning.optimisers import adam, cosine_decay, optimiser_step, update_ema
+from radloop_worker.learning.optimizers import adam, cosine_decay, optimizer_step, update_ema
 from radloop_worker.learning.training import Stage, Training
 
 LEAST_IMAGES = 6
@@ -40,7 +45,7 @@ class ProjectedTraining(Training):
     def __init__(
         self,
         real: Squares,
-        yardstick: Yardstick,
+        fid_metrics: FidMetrics,
         preset: Preset,
         device: torch.device,
         seed: int,
@@ -48,20 +53,19 @@ class ProjectedTraining(Training):
         enforce: bool = True,
     ) -> None:
         super().__init__(device, seed)
-        self.real, self.yardstick, self.preset, self.enforce = real, yardstick, preset, enforce
+        self.real = real
+        self.fid_metrics = fid_metrics
+        self.preset = preset
+        self.enforce = enforce
         self.model = ProjectedGan(preset).to(device).eval()
         self.projector = Projector(preset).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.games = {"grown": Game(preset, device), "control": Game(preset, device)}
+        self.gans = {"grown": Gan(preset, device), "control": Gan(preset, device)}
         self._cycle_best = copy.deepcopy(self.model.generator)
-        self.networks.update({"model": self.model, "cycle_best": self._cycle_best, **self.games})
-        self.optimisers = {
+        self.networks.update({"model": self.model, "cycle_best": self._cycle_best, **self.gans})
+        self.optimizers = {
             "vae": adam(self.model.vae.parameters()),
-            "warm-up": adam(self.games["grown"].generator.parameters()),
-        } | {
-            f"{arm}-{name}": each
-            for arm, game in self.games.items()
-            for name, each in game.optimisers.items()
-        }
+            "warm-up": adam(self.gans["grown"].generator.parameters()),
+        } | {f"{arm}-{name}": each for arm, gan in self.gans.items() for name, each in gan.optimizers.items()}
         self.notes["cycles"] = []
         self.stages = [
             Stage(
@@ -78,27 +82,28 @@ class ProjectedTraining(Training):
         return np.concatenate([self.real[:0], *parts])
 
     def _cycle(self, cycle: int) -> list[Stage]:
-        preset, title = self.preset, f"Cycle {cycle}" if cycle else "On the real images"
+        preset = self.preset
+        title = f"Cycle {cycle}" if cycle else "On the real images"
         steps = max(
             (preset.cycle_images if cycle else preset.first_images) // preset.batch // preset.checks, 1
         )
         check_cost = 5 * preset.measured / preset.batch
         stages = [Stage(f"{title}: generating", 1, partial(self._grow, cycle), check_cost)]
-        for arm in self.games if cycle else ["grown"]:
+        for arm in self.gans if cycle else ["grown"]:
             name = title if arm == "grown" else f"{title}, real-only control"
             stages += [
-                Stage(f"{name}: training", steps, partial(self._play, cycle, arm)),
+                Stage(f"{name}: training", steps, partial(self._gan_step, cycle, arm)),
                 Stage(f"{name}: measuring", 1, partial(self._check, cycle, arm), check_cost),
             ] * preset.checks
         return [*stages, Stage(f"{title}: measuring", 1, partial(self._close, cycle), 1.5 * check_cost)]
 
     @cached_property
-    def _sketches(self) -> Sketches:
-        return Sketches(self.real, self.device, self.seed)
+    def _latents(self) -> PcaLatents:
+        return PcaLatents(self.real, self.device, self.seed)
 
     def _vae_step(self, step: int, rng: np.random.Generator) -> Losses:
         def learn(films: Tensor) -> Losses:
-            optimiser_step(loss := self.model.vae.loss(scaled(films)), self.optimisers["vae"])
+            optimizer_step(loss := self.model.vae.loss(scaled(films)), self.optimizers["vae"])
             return {"VAE": loss}
 
         return self.on_device(
@@ -106,26 +111,27 @@ class ProjectedTraining(Training):
         )
 
     def _warm_up_step(self, step: int, rng: np.random.Generator) -> Losses:
-        game, optimiser = self.games["grown"], self.optimisers["warm-up"]
+        gan = self.gans["grown"]
+        optimizer = self.optimizers["warm-up"]
 
         def learn(films: Tensor, points: Tensor) -> Losses:
-            images, latents = self._sketches(films, points)
+            images, latents = self._latents(films, points)
             with autocast(self.device):
-                drawn = game.generator(latents)
-            optimiser_step(loss := (drawn - images).abs().mean(), optimiser)
+                drawn = gan.generator(latents)
+            optimizer_step(loss := (drawn - images).abs().mean(), optimizer)
             return {"warm-up": loss}
 
-        cosine_decay(optimiser, _WARM_UP_RATE, step * self.preset.batch / self.preset.warm_up_images)
-        losses = self.on_device(learn, *draw(self.real, self.preset.batch, rng))
-        update_ema(game.average, game.generator, 0, 0)
+        cosine_decay(optimizer, _WARM_UP_RATE, step * self.preset.batch / self.preset.warm_up_images)
+        losses = self.on_device(learn, *random_batch(self.real, self.preset.batch, rng))
+        update_ema(gan.average, gan.generator, 0, 0)
         return losses
 
     def _grow(self, cycle: int, _: int, rng: np.random.Generator) -> Losses:
         if cycle == 1:
-            ours, control = self.games.values()
+            ours, control = self.gans.values()
             control.load_state_dict(ours.state_dict())
-            for name, optimiser in ours.optimisers.items():
-                restore_moments(control.optimisers[name], moments(optimiser))
+            for name, optimizer in ours.optimizers.items():
+                restore_optimizer_state(control.optimizers[name], optimizer_state(optimizer))
         if cycle:
             candidates = self.model.candidates(np.zeros(0, np.int8), rng, self._cycle_best)
             screen = Screen(list(self.real), self.preset.pixels)
@@ -140,24 +146,26 @@ class ProjectedTraining(Training):
         )
         return {}
 
-    def _play(self, cycle: int, arm: str, _: int, rng: np.random.Generator) -> Losses:
+    def _gan_step(self, cycle: int, arm: str, _: int, rng: np.random.Generator) -> Losses:
         pool = np.concatenate([self.real, self.grown(cycle)]) if arm == "grown" else self.real
 
         def learn(films: Tensor, points: Tensor) -> Losses:
             if self.preset.as_published:
-                images, latents = scaled(films), torch.randn(len(films), LATENT, device=self.device)
+                images = scaled(films)
+                latents = torch.randn(len(films), LATENT, device=self.device)
                 images = torch.where(torch.rand_like(images[..., :1, :1]) < 0.5, images.flip(3), images)
             else:
-                images, latents = self._sketches(films, points)
-            return self.games[arm].play(images, latents, self.projector)
+                images, latents = self._latents(films, points)
+            return self.gans[arm].train_step(images, latents, self.projector)
 
-        losses = self.on_device(learn, *draw(pool, self.preset.batch, rng))
-        self.games[arm].update_average()
+        losses = self.on_device(learn, *random_batch(pool, self.preset.batch, rng))
+        self.gans[arm].update_average()
         return losses if arm == "grown" else {f"{name}, control": loss for name, loss in losses.items()}
 
     def _check(self, cycle: int, arm: str, *_: Any) -> Losses:
-        average, checks = self.games[arm].average, self.notes["cycles"][cycle][arm]
-        fid, kid = self.yardstick.quick(list(average.generate(range(self.preset.measured))))
+        average = self.gans[arm].average
+        checks = self.notes["cycles"][cycle][arm]
+        fid, kid = self.fid_metrics.fid_and_kid(list(average.generate(range(self.preset.measured))))
         checks.append({"fid": fid, "kid": kid})
         if arm == "grown" and self._best(checks) is checks[-1]:
             self._cycle_best.load_state_dict(average.state_dict())
@@ -166,8 +174,8 @@ class ProjectedTraining(Training):
     def _close(self, cycle: int, *_: Any) -> Losses:
         cycles = self.notes["cycles"]
         samples = self._cycle_best.generate(range(self.preset.measured))
-        cycles[cycle]["distances"] = vars(self.yardstick.measure(list(samples)))
-        self.kept |= nest("samples", {str(cycle): torch.from_numpy(samples[:16])})
+        cycles[cycle]["distances"] = vars(self.fid_metrics.measure(list(samples)))
+        self.kept |= add_prefix("samples", {str(cycle): torch.from_numpy(samples[:16])})
         best = self._best([each["distances"] for each in cycles])
         if best is cycles[cycle]["distances"]:
             self.model.generator.load_state_dict(self._cycle_best.state_dict())
@@ -180,10 +188,12 @@ class ProjectedTraining(Training):
 
     def samples(self) -> dict[int, Squares]:
         """A few images from each cycle's best weights."""
-        return {int(cycle): images.numpy() for cycle, images in sorted(part("samples", self.kept).items())}
+        return {
+            int(cycle): images.numpy() for cycle, images in sorted(strip_prefix("samples", self.kept).items())
+        }
 
     def _best(self, checks: list[dict[str, float]]) -> dict[str, float]:
         return min(checks, key=self._distance)
 
     def _distance(self, check: dict[str, float]) -> float:
-        return check["fid" if len(self.yardstick.reference) >= _REFERENCES_FOR_FID else "kid"]
+        return check["fid" if len(self.fid_metrics.reference) >= _REFERENCES_FOR_FID else "kid"]

@@ -11,7 +11,9 @@ from torch.nn import functional
 from radloop_worker.learning.arrays import Floats, Ids
 from radloop_worker.learning.generators.pixels import Squares, resized, to_tensor
 
-CODE, SIDE, BATCH = 128, 64, 16
+CODE = 128
+SIDE = 64
+BATCH = 16
 _WIDTHS = (1, 16, 32, 64, 64)
 # Each real image may draw this many times its even part, so that a few cannot take all the places.
 _MOST_FOR_ONE = 2
@@ -60,7 +62,8 @@ def cosines(generated: Floats, real: Floats) -> Floats:
 def query(generated: Floats, real: Floats, count: int) -> tuple[Ids, Ids]:
     """The `count` generated codes with the highest cosine to their nearest real one, and that one's index."""
     alike = cosines(generated, real)
-    nearest, room = alike.argmax(1), np.full(len(real), math.ceil(_MOST_FOR_ONE * count / len(real)))
+    nearest = alike.argmax(1)
+    room = np.full(len(real), math.ceil(_MOST_FOR_ONE * count / len(real)))
     kept = []
     for index in np.argsort(-alike.max(1), kind="stable"):
         room[nearest[index]] -= 1

@@ -21,19 +21,20 @@ def adam(
     return torch.optim.AdamW(weights, lr, betas, weight_decay=decay, fused=True, capturable=graphed)
 
 
-def optimiser_step(loss: Tensor, *optimisers: Optimizer, clip: float | None = None) -> None:
-    """Only these optimisers' weights get gradients, so the other player's cost nothing."""
-    weights = [each for optimiser in optimisers for each in optimiser.param_groups[0]["params"]]
+def optimizer_step(loss: Tensor, *optimizers: Optimizer, clip: float | None = None) -> None:
+    """Only these optimizers' weights get gradients, so the other player's cost nothing."""
+    weights = [each for optimizer in optimizers for each in optimizer.param_groups[0]["params"]]
     torch.autograd.backward(loss, inputs=weights)
     if clip:
         nn.utils.clip_grad_norm_(weights, clip)
-    for optimiser in optimisers:
-        optimiser.step()
-        optimiser.zero_grad()
+    for optimizer in optimizers:
+        optimizer.step()
+        optimizer.zero_grad()
 
 
-def cosine_decay(optimiser: Optimizer, rate: float, done: float) -> None:
-    [group], now = optimiser.param_groups, rate * (1 + math.cos(math.pi * done)) / 2
+def cosine_decay(optimizer: Optimizer, rate: float, done: float) -> None:
+    [group] = optimizer.param_groups
+    now = rate * (1 + math.cos(math.pi * done)) / 2
     group["lr"] = group["lr"].fill_(now) if group["capturable"] else now
 
 

@@ -18,11 +18,12 @@ from radloop_worker.learning.promotion import Leaders, compare_with_leaders, fin
 _SPREAD = 20
 
 
-class Standings:
+class Leaderboard:
     """The leaders so far, the version in service and a spread of the others, all on today's validation images."""
 
     def __init__(self, snapshot: Snapshot, versions: Sequence[ModelVersion]) -> None:
-        self._snapshot, project = snapshot, snapshot.project
+        self._snapshot = snapshot
+        project = snapshot.project
         with snapshot.attempt.backend.database.read() as db:
             named = {
                 project.learning.serving_version,
@@ -45,13 +46,15 @@ class Standings:
 
     @property
     def leaders(self) -> Leaders | None:
-        return find_leaders(self._snapshot.judge_without_intervals, self._scores) if self._scores else None
+        return (
+            find_leaders(self._snapshot.evaluator_without_intervals, self._scores) if self._scores else None
+        )
 
     def compare(self, candidate: Floats) -> dict[str, Any] | None:
         """None if there is nothing to compare it with."""
         if (leaders := self.leaders) is None:
             return None
-        comparison = compare_with_leaders(self._snapshot.judge, candidate, leaders, self._scores)
+        comparison = compare_with_leaders(self._snapshot.evaluator, candidate, leaders, self._scores)
         return self._snapshot.describe(comparison, leaders.overall, leaders.by_finding)
 
     def may_serve(self, model: ModelVersion) -> bool:
