@@ -130,10 +130,10 @@ def test_a_readers_slips_go_to_someone_else_blind(site):
 
 def test_unequal_draws_on_record_keep_their_probabilities_and_are_weighted_back(site):
     project = site.project(["Mass"], evaluation_share=0.8, batch_size=10)
-    results = site.admin.upload_images(project, [(f"{n}.png", film(n % 2 == 1)) for n in range(200)])
+    results = site.admin.upload_images(project, [(f"{n}.png", film(n % 2 == 1)) for n in range(300)])
     truth = {result.image_id: n % 2 == 1 for n, result in enumerate(results)}
     site.cycle(project)
-    drain(site.admin, project, answering(truth), limit=15)
+    drain(site.admin, project, answering(truth), limit=20)
     site.cycle(project)
     drawn = (Task.project_id == project, Task.reason == "evaluation", Task.state == "done")
     of_each_split = select(Patient.split, Task.probability).select_from(Task).join(Image).join(Patient)
