@@ -43,7 +43,7 @@ def test_the_client_alone_installs_and_drives_a_server(tmp_path):
         radloop("project", "create", "chest", "--finding", "Mass")
         radloop("import", "chest", "films", "--labels", "labels.csv")
         assert "1 labelled" in radloop("status", "chest")
-        assert list(site.labels(site.admin.find_project("chest").id).values()) == [{"Mass": "present"}]
+        assert [row["Mass"] for row in site.labels(site.admin.find_project("chest").id).values()] == ["1"]
         assert "backup" not in radloop("--help")
 
 
