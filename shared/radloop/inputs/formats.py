@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
 from pathlib import PurePath, PurePosixPath
+from typing import NamedTuple
 
 from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.inputs.limits import MAX_FILE_BYTES
@@ -25,6 +26,12 @@ IMAGE_SUFFIXES = (
 )
 NOT_AN_IMAGE = "It is not a DICOM, PNG, JPEG, TIFF, BMP or NIfTI image."
 ON_A_DICOM_DISC = "It lies beside a DICOMDIR, so it is a viewer's artwork or a preview, not a study."
+
+
+class NumberedFile(NamedTuple):
+    number: int  # its place in the request
+    name: str
+    data: bytes
 
 
 class Format(Enum):

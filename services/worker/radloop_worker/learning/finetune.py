@@ -175,14 +175,20 @@ class FineTuning(Training):
 
 
 def random_changes(rng: np.random.Generator, count: int) -> Tensor:
+    """(7, count), from -1 to 1: how `augment` is to change each image."""
     return torch.from_numpy(rng.uniform(-1, 1, (7, count))).float()
 
 
 def augment(batch: Tensor, changes: Tensor, *, mirror: bool) -> Tensor:
-    """Turn up to 10 degrees, scale and shift up to 10%, and change gamma and contrast."""
-    angle, zoom, right, down, gamma, contrast, side = changes
+    """Rotate up to 10 degrees, scale and shift up to 10%, and change gamma and contrast.
+
+    `batch` is (images, 1, side, side), from 0 to 255.
+    """
+    angle, zoom = changes[:2]
+    right, down = changes[2:4]
+    gamma, contrast = changes[4:6]
     cos, sin = (f(angle * math.radians(10)) * (1 + 0.1 * zoom) for f in (torch.cos, torch.sin))
-    flip = side.sign() if mirror else torch.ones_like(side)
+    flip = changes[6].sign() if mirror else torch.ones_like(angle)
     affine = torch.stack([cos * flip, -sin, 0.1 * right, sin * flip, cos, 0.1 * down], 1).view(-1, 2, 3)
     moved = functional.grid_sample(
         batch, functional.affine_grid(affine, list(batch.shape), align_corners=False), align_corners=False

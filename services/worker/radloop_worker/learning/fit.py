@@ -111,7 +111,7 @@ def fit_head(examples: Examples, population: Population | None, seed: int) -> Fi
         leave_one_out = leave_one_out @ mixing
     spread = leave_one_out[unseen].square().mean(0).sqrt().nan_to_num(1).clamp_min(_SMALLEST_SPREAD)
     novelty = _novelty(vectors, chosen, examples.patients)
-    slope, bias, noise_slope, noise_bias = calibrate(
+    calibration = calibrate(
         (leave_one_out / spread)[unseen],
         novelty[unseen],
         targets[unseen],
@@ -119,17 +119,17 @@ def fit_head(examples: Examples, population: Population | None, seed: int) -> Fi
         task=examples.task,
     )
     aucs = evaluator.aucs(leave_one_out[unseen].numpy(), least=2)
+    findings = targets.shape[1]
+    trust = np.interp([aucs.get(finding, [0])[0] for finding in range(findings)], _TRUST_RANGE, (0, 1))
     head = Head(
         inducing_points=examples.vectors[chosen],
         centre=np.zeros(0, np.float32),
-        weight=(weight * slope / spread).numpy(),
-        bias=bias.numpy(),
-        noise_slope=noise_slope.numpy(),
-        noise_bias=noise_bias.numpy(),
-        trust=np.interp([aucs.get(j, [0])[0] for j in range(len(bias))], _TRUST_RANGE, (0, 1)).astype(
-            np.float32
-        ),
-        thresholds=np.zeros(len(bias), np.float32),
+        weight=(weight * calibration.slope / spread).numpy(),
+        bias=calibration.bias.numpy(),
+        noise_slope=calibration.noise_slope.numpy(),
+        noise_bias=calibration.noise_bias.numpy(),
+        trust=trust.astype(np.float32),
+        thresholds=np.zeros(findings, np.float32),
         masks=rng.random((PASSES, len(chosen))) >= DROPOUT,
         task=examples.task,
     )

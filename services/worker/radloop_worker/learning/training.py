@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -41,6 +41,12 @@ class Stage:
     cost: float = 1.0
 
 
+class _StepLosses(NamedTuple):
+    step: int
+    names: list[str]
+    values: Tensor
+
+
 class Training:
     """Everything random follows from the seed and the step, so a resumed run is the same run."""
 
@@ -56,7 +62,7 @@ class Training:
         self.kept: State = {}
         self.notes: dict[str, Any] = {}
         self._losses: dict[str, list[float]] = {}
-        self._unread: list[tuple[int, list[str], Tensor]] = []
+        self._unread: list[_StepLosses] = []
         self._running: Step | None = None
         self._graphed: dict[Step | None, GraphedStep] = {}
         torch.manual_seed(seed)
@@ -84,7 +90,9 @@ class Training:
                 losses = stage.step(self.step - first, rng)
                 self.step += 1
                 if losses:
-                    self._unread.append((self.step, list(losses), torch.stack([*losses.values()]).detach()))
+                    self._unread.append(
+                        _StepLosses(self.step, list(losses), torch.stack([*losses.values()]).detach())
+                    )
                 if len(self._unread) == _STEPS_BETWEEN_READINGS or self.step == first + stage.steps:
                     self._read_losses()
                 yield stage

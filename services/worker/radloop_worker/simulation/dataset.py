@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pydicom
@@ -145,9 +146,13 @@ def _is_volume(path: Path) -> bool:
     return kind is formats.Format.NIFTI
 
 
-def _radiograph(
-    path: Path, mask: Path | None, warn: Callable[[str], None]
-) -> tuple[bytes, str, bytes | None]:
+class _Loaded(NamedTuple):
+    model_input: bytes
+    patient: str
+    lung_mask: bytes | None
+
+
+def _radiograph(path: Path, mask: Path | None, warn: Callable[[str], None]) -> _Loaded:
     if path.is_dir():
         raise Unreadable("It is a folder.")
     decoded = decode(path.name, path.read_bytes(), _KEYS)
@@ -158,12 +163,16 @@ def _radiograph(
             outline = encode_png(binary_mask(levels, *decoded.picture.levels.shape[::-1]))
         except Unreadable as error:
             warn(f"{mask}: {error}")
-    return decoded.picture.preview_png(), str(decoded.header.PatientID), outline
+    return _Loaded(decoded.picture.preview_png(), str(decoded.header.PatientID), outline)
 
 
-def _volume(path: Path, mask: Path | None, warn: Callable[[str], None]) -> tuple[bytes, str, bytes | None]:
+def _volume(path: Path, mask: Path | None, warn: Callable[[str], None]) -> _Loaded:
     paths = [each for each in (path, *path.rglob("*")) if each.is_file()]
-    found = list(volumes_in(((at, each.name, each.read_bytes()) for at, each in enumerate(paths)), _KEYS))
+    found = list(
+        volumes_in(
+            (formats.NumberedFile(at, each.name, each.read_bytes()) for at, each in enumerate(paths)), _KEYS
+        )
+    )
     volumes = [(volume, patient) for _, volume, patient in found if isinstance(volume, Volume)]
     if len(volumes) != 1:
         causes = [str(error) for _, error, _ in found] or ["The folder is empty."]
@@ -174,4 +183,4 @@ def _volume(path: Path, mask: Path | None, warn: Callable[[str], None]) -> tuple
             inside = read_volume_mask(mask.name, mask.read_bytes(), volume)
         except Unreadable as error:
             warn(f"{mask}: {error}")
-    return prepare(volume, inside).to_bytes(), patient or volume.digest.hex(), None
+    return _Loaded(prepare(volume, inside).to_bytes(), patient or volume.digest.hex(), None)

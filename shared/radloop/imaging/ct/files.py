@@ -1,6 +1,7 @@
 """Volumes from files that are all at hand, as in a prediction."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from radloop.imaging.ct.instances import Instance, decode_instance, same_grid
 from radloop.imaging.ct.nifti import read_nifti
@@ -8,6 +9,7 @@ from radloop.imaging.ct.stacking import stack
 from radloop.imaging.ct.volume import Volume, has_few_values
 from radloop.inputs import formats
 from radloop.inputs.errors import NotAnImage, Unreadable
+from radloop.inputs.formats import NumberedFile
 from radloop.platform.keys import Keys
 
 
@@ -27,19 +29,24 @@ def decode_ct(name: str, data: bytes, keys: Keys) -> Volume | Instance:
     return volume
 
 
-def volumes_in(
-    files: Iterable[tuple[int, str, bytes]], keys: Keys
-) -> Iterator[tuple[list[int], Volume | Unreadable, str | None]]:
-    """Each volume, or why there is none, with the numbers of its files and, from DICOM, its patient's pseudonym."""
+class FoundVolume(NamedTuple):
+    file_numbers: list[int]
+    # Or why these files make none.
+    volume: Volume | Unreadable
+    # The pseudonym, from DICOM.
+    patient: str | None = None
+
+
+def volumes_in(files: Iterable[NumberedFile], keys: Keys) -> Iterator[FoundVolume]:
     series: list[tuple[list[int], list[Instance]]] = []
     for number, name, data in files:
         try:
             found = decode_ct(name, data, keys)
         except Unreadable as error:
-            yield [number], error, None
+            yield FoundVolume([number], error)
             continue
         if isinstance(found, Volume):
-            yield [number], found, None
+            yield FoundVolume([number], found)
             continue
         for numbers, instances in series:
             if instances[0].series == found.series and same_grid(instances[0].grid, found.grid):
@@ -50,6 +57,7 @@ def volumes_in(
             series.append(([number], [found]))
     for numbers, instances in series:
         try:
-            yield numbers, stack(each.header for each in instances)[0], str(instances[0].header.PatientID)
+            volume, _ = stack(each.header for each in instances)
+            yield FoundVolume(numbers, volume, str(instances[0].header.PatientID))
         except Unreadable as error:
-            yield numbers, error, None
+            yield FoundVolume(numbers, error)

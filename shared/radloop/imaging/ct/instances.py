@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,10 +71,15 @@ def same_grid(ours: list[float], theirs: list[float]) -> bool:
     return bool(np.allclose(ours, theirs, rtol=0, atol=2e-3))
 
 
-def slices_of(dataset: Dataset) -> Iterator[tuple[list[float], Vector, Voxels]]:
-    """Each one's grid, position, and HU by its own rescale."""
+class Plane(NamedTuple):
+    grid: list[float]
+    position: Vector  # of its first pixel, in mm
+    hounsfield: Voxels  # (rows, columns), by its own rescale
+
+
+def slices_of(dataset: Dataset) -> Iterator[Plane]:
     for frame, (plane, _) in enumerate(decode_frames(dataset)):
-        yield *_geometry(dataset, frame), to_voxels(plane, *_rescale(dataset, frame))
+        yield Plane(*_geometry(dataset, frame), to_voxels(plane, *_rescale(dataset, frame)))
 
 
 def depth(grid: list[float], position: Vector) -> float:

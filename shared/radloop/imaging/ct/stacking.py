@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from pydicom.dataset import Dataset
 
-from radloop.imaging.ct.instances import Vector, depth, slices_of
+from radloop.imaging.ct.instances import Plane, depth, slices_of
 from radloop.imaging.ct.volume import Volume, Voxels, check_volume_size
 from radloop.inputs.errors import Unreadable
 
@@ -21,14 +21,14 @@ _AIR = -1000
 
 def stack(datasets: Iterable[Dataset]) -> tuple[Volume, str | None]:
     """The volume, and a word on how it was resampled, if it was. The datasets share one grid."""
-    found: list[tuple[list[float], Vector, Voxels]] = []
+    found: list[Plane] = []
     for dataset in datasets:
         found += slices_of(dataset)
-        check_volume_size(len(found), *found[0][2].shape)
-    grid = found[0][0]
-    found.sort(key=lambda each: depth(grid, each[1]))
-    positions = [found[0][1]]
-    planes = [found[0][2]]
+        check_volume_size(len(found), *found[0].hounsfield.shape)
+    grid = found[0].grid
+    found.sort(key=lambda each: depth(grid, each.position))
+    positions = [found[0].position]
+    planes = [found[0].hounsfield]
     for _, position, plane in found[1:]:
         if depth(grid, position - positions[-1]) > _SAME_PLACE_MM:
             positions.append(position)

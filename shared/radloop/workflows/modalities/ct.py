@@ -8,6 +8,7 @@ from radloop.imaging.ct.files import volumes_in
 from radloop.imaging.ct.memory import one_volume
 from radloop.imaging.ct.preparation import prepare
 from radloop.inputs.errors import Unreadable
+from radloop.inputs.formats import NumberedFile
 from radloop.inputs.limits import MAX_FILE_BYTES
 from radloop.inputs.names import image_name
 from radloop.rules.images.storage import load_whole_file
@@ -23,18 +24,18 @@ export_file = load_whole_file
 
 def model_inputs(backend: Backend, project: Project, files: Files) -> Inputs:
     """A file that is named as the mask of another, or of a folder of slices, is used as its mask."""
-    held = []
+    held: list[NumberedFile] = []
     size = 0
     for file in files:  # a series is known to be whole only at the end
         held.append(file)
-        if (size := size + len(file[2])) > 2 * MAX_FILE_BYTES:
+        if (size := size + len(file.data)) > 2 * MAX_FILE_BYTES:
             raise Invalid("The request unpacks to more than 2 GiB. Send fewer volumes at a time.")
     unused = {number for number, name, _ in held if image_name(name) != name}
     # By the whole path, less its extension: every patient's folder may hold a `ct.nii.gz`.
-    masks = {_stem(image_name(file[1])): file for file in held if file[0] in unused}
+    masks = {_stem(image_name(file.name)): file for file in held if file.number in unused}
     with one_volume():
         for numbers, found, _patient in volumes_in(
-            [file for file in held if file[0] not in unused], backend.keys
+            [file for file in held if file.number not in unused], backend.keys
         ):
             if isinstance(found, Unreadable):
                 yield numbers, found
@@ -42,10 +43,15 @@ def model_inputs(backend: Backend, project: Project, files: Files) -> Inputs:
             path = PurePosixPath(next(name for number, name, _ in held if number == numbers[0]))
             names = (_stem(str(path)), str(path.parent))
             mask = next((masks[name] for name in names if name in masks), None)
-            numbers += [mask[0]] if mask else []
+            numbers += [mask.number] if mask else []
             unused -= set(numbers)
             try:
-                yield numbers, prepare(found, read_volume_mask(*mask[1:], found) if mask else None).to_bytes()
+                yield (
+                    numbers,
+                    prepare(
+                        found, read_volume_mask(mask.name, mask.data, found) if mask else None
+                    ).to_bytes(),
+                )
             except Unreadable as error:
                 yield numbers, error
     yield sorted(unused), Unreadable("It is named like a mask, and the request has no volume of that name.")

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from radloop.inputs.errors import Unreadable
+from radloop.inputs.formats import NumberedFile
 
-# Each file's place in the request, its name and its content.
-Files = Iterable[tuple[int, str, bytes]]
+Files = Iterable[NumberedFile]
 
 
 # For each image, the places of its files, and what the worker is to embed or why there is nothing.

@@ -5,6 +5,7 @@ from safetensors.numpy import save
 
 from radloop.backend import Backend
 from radloop.inputs.errors import Unreadable
+from radloop.inputs.formats import NumberedFile
 from radloop.rules.audit import record
 from radloop.rules.images.uploads import Upload, unpack
 from radloop.rules.jobs.waiting import ask_worker, temporary_object
@@ -25,13 +26,13 @@ def predict(backend: Backend, project: Project, uploads: Iterable[Upload], *, by
     version = serving_version(project)
     results: list[Prediction] = []
 
-    def files() -> Iterator[tuple[int, str, bytes]]:
+    def files() -> Iterator[NumberedFile]:
         for item in unpack(uploads):
             if isinstance(item, FileResult):
                 results.append(Prediction(file=item.file, error=item.reason))
             else:
                 results.append(Prediction(file=item.name))
-                yield len(results) - 1, item.name, item.data
+                yield NumberedFile(len(results) - 1, item.name, item.data)
 
     previews = {}
     members = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,6 +24,15 @@ class Variant(StrEnum):
     CAGAN = "cagan"
     GAN = "gan"
     DAGAN = "dagan"  # driven by noise and not by shape (Antoniou et al., 2017)
+
+
+class GeneratorInputs(NamedTuple):
+    """Images are (images, 1, rows, columns)."""
+
+    shown: Tensor
+    masks: Tensor  # of the lungs, deformed
+    code: Tensor  # z, (images, CODE)
+    wanted: Tensor  # what the output should resemble
 
 
 class Cagan(nn.Module):
@@ -56,15 +66,13 @@ class Cagan(nn.Module):
         return torch.from_numpy(np.stack(noise))
 
     @torch.no_grad()
-    def inputs(
-        self, images: Tensor, masks: Tensor, variations: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """What the generator is shown, the new masks, z, and the films that its output should resemble."""
+    def inputs(self, images: Tensor, masks: Tensor, variations: Tensor) -> GeneratorInputs:
         if self.variant is Variant.DAGAN:
-            return images, masks, variations, images
+            return GeneratorInputs(images, masks, variations, images)
         masks = deform(masks, variations, sharp=False)
         wanted = deform(images, variations).clamp(-1, 1)
-        return images if self.preset.as_published else wanted, masks, self.shapes.code(masks), wanted
+        shown = images if self.preset.as_published else wanted
+        return GeneratorInputs(shown, masks, self.shapes.code(masks), wanted)
 
     @torch.no_grad()
     def generate(self, image: Grey, label: Labels, targets: Labels, seeds: Sequence[int]) -> list[Grey]:
