@@ -57,7 +57,7 @@ def seeded_project(site, images, *, embedded=True):
     for start in range(REAL, images, _AT_ONCE):
         numbers = range(start, min(start + _AT_ONCE, images))
         with site.backend.database.write() as db:
-            encoder = lock_project(db, project).encoder
+            encoder = lock_project(db, project).learning.encoder
             model = (
                 db.execute(select(Image.__table__).where(Image.project_id == project).limit(1))
                 .mappings()

@@ -16,7 +16,6 @@ from radloop.imaging.radiograph.picture import encode_png
 from radloop_worker.learning.backbone import DINOV2, Backbone
 from radloop_worker.learning.device import choose_device
 from radloop_worker.learning.generators.cagan.presets import PRESETS
-from radloop_worker.learning.task_types import MULTILABEL
 from radloop_worker.simulation.dataset import Dataset
 from radloop_worker.simulation.features import batched, cached_features
 from radloop_worker.simulation.generation import ARMS, Plan
@@ -33,7 +32,7 @@ def pneumonia(pool):
     table = [*outlined.values(), *(row for row in table if row["file"] not in outlined)]
     return Dataset(
         findings=["pneumonia"],
-        task=MULTILABEL,
+        task="multilabel",
         previews=[
             encode_png(film("lung-masks" if row["file"] in outlined else "pneumonia", row)) for row in table
         ],
