@@ -65,7 +65,7 @@ def recover(backend: Backend, watching_since: datetime | None = None) -> int:
             error = f"Its worker died {MOST_DEATHS} times in a row. It may be running out of memory."
             changes = {"state": JobState.FAILED, "finished_at": now, "error": error}
         else:
-            changes["deaths"] = job.deaths + 1
+            changes |= {"deaths": job.deaths + 1, "stage": None}
         # Only if the row is as we saw it: a worker or another scheduler may have got there first.
         unchanged = update(Job).where(
             Job.id == job.id,

@@ -32,7 +32,7 @@ export function outcome({ state, error, stage, progress, seconds_left, result })
     const left = seconds_left !== null && html("span", { class: "muted" }, `about ${Math.ceil(seconds_left / 60)} min to go`);
     return html("span", { class: "row" }, html("progress", { value: progress, "aria-label": "Progress" }), stage, left);
   }
-  if (state === "queued") return "Waiting for a worker.";
+  if (state === "queued") return stage ?? "Waiting for a worker.";
   if (!result) return html("span", { class: "error" }, error);
   if (result.generation) return generation(result.generation);
   if (result.fine_tuning) {
