@@ -34,9 +34,10 @@ SEQUENCES = [tag for tag, entry in DicomDictionary.items() if entry[0] == "SQ" a
 
 def stored(dataset):
     data = dicom_file(dataset)
-    assert any(plant in data for plant in (b"ZQXPLANT", b"194702", b"194Y"))
+    plants = (b"ZQXPLANT", b"19470203", b"194702.03", b"194Y")  # six digits turn up in random UIDs
+    assert any(plant in data for plant in plants)
     file = decode("image", data, KEYS).file()
-    assert not any(plant in file for plant in (b"ZQXPLANT", b"194702", b"194Y"))
+    assert not any(plant in file for plant in plants)
     return pydicom.dcmread(io.BytesIO(file))
 
 
