@@ -20,7 +20,7 @@ CPU, SMOKE = torch.device("cpu"), PRESETS["smoke"]
 
 
 class Scripted:
-    """A fid_metrics that gives each cycle the distance that the test wants."""
+    """Stands in for FidMetrics, and gives each cycle the distance that the test wants."""
 
     reference = range(10)
 

@@ -23,8 +23,7 @@ from radloop.schemas.projects import (
 from radloop.schemas.team import TeamReport
 from radloop.tables.images import Image
 from radloop.tables.projects import Finding, Project
-from radloop.workflows.projects import editing as service
-from radloop.workflows.projects import findings
+from radloop.workflows.projects import editing, findings
 from radloop.workflows.reading import adjudication, flags
 from radloop_api.paging import Limit, Offset
 from radloop_api.permissions import Anyone, LeadProject, Number, Server
@@ -47,7 +46,7 @@ def change_reading_rules(
     """Fields that are left out keep their value. Reads per image apply to what is already read, too."""
     with backend.database.write() as db:
         project = lock_project(db, project.id)
-        service.change_settings(db, project, body, by=user)
+        editing.change_settings(db, project, body, by=user)
         return project
 
 

@@ -8,8 +8,7 @@ from radloop.rules.models.card import model_card
 from radloop.rules.projects.lookup import get_project
 from radloop.schemas.models import CurvePoint, FinalReport, Metrics, ModelOut, Pin, VersionComparison
 from radloop.schemas.predictions import Predictions
-from radloop.workflows.models import predictions
-from radloop.workflows.models import versions as service
+from radloop.workflows.models import predictions, versions
 from radloop_api.multipart import MANY_FILES, Files
 from radloop_api.permissions import Engineer, EngineerProject, Number, Server
 from radloop_api.routes.images import binary
@@ -43,7 +42,7 @@ def download_model(
         data = model_card(project, model).encode()
     elif part == "onnx":
         name = "model.onnx"
-        data = service.export_onnx(backend, project, version)
+        data = versions.export_onnx(backend, project, version)
     else:
         name = "head.safetensors" if part == "file" else "encoder.safetensors"
         data = registry.load_file(
@@ -63,25 +62,25 @@ def compare_models(
     against: Annotated[int | None, Query(ge=1, le=2**31)] = None,
 ) -> VersionComparison:
     """On today's validation images; against the version in service, unless another is named."""
-    return service.compare_versions(backend, project, version, against)
+    return versions.compare_versions(backend, project, version, against)
 
 
 @router.put("/serving", status_code=204)
 def pin_model(project: EngineerProject, body: Pin, user: Engineer, backend: Server) -> None:
     """Promote a version or roll back to it, and keep it in service. One clearly worse than the best is refused."""
-    service.pin_version(backend, project, body, by=user)
+    versions.pin_version(backend, project, body, by=user)
 
 
 @router.post("/reports", status_code=201)
 def make_final_report(project: EngineerProject, user: Engineer, backend: Server) -> FinalReport:
     """Score the model in service on the test split. Audited and kept; meant to be done once, at the end."""
-    return service.make_final_report(backend, project, by=user)
+    return versions.make_final_report(backend, project, by=user)
 
 
 @router.get("/reports")
 def list_final_reports(project: EngineerProject, user: Engineer, backend: Server) -> list[FinalReport]:
     with backend.database.write() as db:
-        return service.list_final_reports(db, project, by=user)
+        return versions.list_final_reports(db, project, by=user)
 
 
 @router.get("/metrics")

@@ -14,7 +14,7 @@ from radloop.schemas.projects import (
     SettingsChange,
 )
 from radloop.tables.projects import Finding, Project
-from radloop.workflows.projects import editing as service
+from radloop.workflows.projects import editing
 from radloop.workflows.projects.setting_checks import check_encoder
 from radloop.workflows.projects.status import project_status
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, ManagedProject, MemberProject, Server
@@ -26,13 +26,13 @@ router = APIRouter(prefix="/projects", tags=["projects"])
 def create_project(user: Engineer, body: NewProject, backend: Server) -> Project:
     """Whoever creates a project is its first member."""
     with backend.database.write() as db:
-        return service.create_project(db, body, by=user)
+        return editing.create_project(db, body, by=user)
 
 
 @router.get("", response_model=list[ProjectOut])
 def list_projects(user: Anyone, backend: Server) -> list[Project]:
     with backend.database.read() as db:
-        return service.list_projects(db, user)
+        return editing.list_projects(db, user)
 
 
 @router.get("/{project_id}", response_model=ProjectOut)
@@ -54,7 +54,7 @@ def change_settings(
     check_encoder(backend, project, body)
     with backend.database.write() as db:
         project = lock_project(db, project.id)
-        service.change_settings(db, project, body, by=user)
+        editing.change_settings(db, project, body, by=user)
         return project
 
 

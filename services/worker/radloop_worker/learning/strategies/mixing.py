@@ -5,7 +5,7 @@ import numpy as np
 from radloop_worker.learning.strategies import uniform
 from radloop_worker.learning.strategies.batch import Batch, Strategy
 
-# Random picks are the fid_metrics for what selection gains, and a floor under it.
+# Random picks are the baseline for what selection gains, and a floor under it.
 RANDOM_SHARE = 0.2
 # Hints get this share at first, and none from this many labels on.
 _HINT_SHARE = 0.4

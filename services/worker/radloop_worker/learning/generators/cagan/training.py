@@ -1,4 +1,4 @@
-"""Training a CAGAN: the lung U-Net, the shape autoencoder, a warm-up, and then the game itself."""
+"""Training a CAGAN: the lung U-Net, the shape autoencoder, a warm-up, and then adversarial training."""
 
 import copy
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """Deformed films, each with a latent that holds its principal components, scaled to look like the generator's noise.
 
-The generator first learns to draw the films from these, and is held to that in the game. So it knows the anatomy
+The generator first learns to draw the films from these, and an L1 term then holds it to that. So it knows the anatomy
 from the start, and cannot drop a kind of film that the discriminators find easy to catch.
 """
 
