@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, Session
 from radloop.platform.database.engine import Database, chunks, insert_new
 from radloop.rules.audit import record
 from radloop.rules.projects.lock import lock_project
-from radloop.rules.queue.leases import close_task
+from radloop.rules.queue.leases import return_tasks
 from radloop.schemas.queue import TaskState
 from radloop.tables.images import Image
 from radloop.tables.labels import Label
@@ -29,7 +29,7 @@ def unblind(db: Session, project: Project, image_ids: Collection[UUID], user: Us
         insert_new(db, Unblinded, [{"image_id": image_id, "user_id": user.id} for image_id in new])
         subject = new[0] if len(new) == 1 else None
         record(db, user, "image.unblind", project_id=project.id, subject=subject, images=len(new))
-        _return_tasks(db, project, user)
+        _return_seen_tasks(db, project, user)
 
 
 def unblind_project(db: Session, project: Project, user: User) -> None:
@@ -38,7 +38,7 @@ def unblind_project(db: Session, project: Project, user: User) -> None:
         Label.project_id == project.id, ~seen_by(user, Label.image_id)
     )
     db.execute(insert(Unblinded).from_select(["image_id", "user_id"], unseen))
-    _return_tasks(db, project, user)
+    _return_seen_tasks(db, project, user)
 
 
 def unblind_for_listing(database: Database, project_id: int, image_ids: Collection[UUID], user: User) -> None:
@@ -55,9 +55,8 @@ def seen_by(user: User, image_id: Mapped[UUID]) -> ColumnElement[bool]:
     return exists().where(Unblinded.image_id == image_id, Unblinded.user_id == user.id)
 
 
-def _return_tasks(db: Session, project: Project, user: User) -> None:
+def _return_seen_tasks(db: Session, project: Project, user: User) -> None:
     held = select(Task).where(
         Task.project_id == project.id, Task.state == TaskState.HELD, Task.holder_id == user.id
     )
-    for task in db.scalars(held.where(seen_by(user, Task.image_id))):
-        close_task(task, TaskState.OPEN)
+    return_tasks(db.scalars(held.where(seen_by(user, Task.image_id))), held_by=user)

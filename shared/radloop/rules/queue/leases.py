@@ -1,5 +1,6 @@
 """Giving tasks to readers, and taking them back."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -95,8 +96,14 @@ def given_task(db: Session, task_id: UUID, reader: User) -> tuple[Task, Lease]:
 
 def give_back(db: Session, task_id: UUID, *, by: User) -> None:
     _, task = leased_task(db, task_id, by)
-    if task.holder_id == by.id:
-        close_task(task, TaskState.OPEN)
+    return_tasks([task], held_by=by)
+
+
+def return_tasks(tasks: Iterable[Task], *, held_by: User) -> None:
+    """Put back in the queue those of them that this reader holds."""
+    for task in tasks:
+        if task.holder_id == held_by.id:
+            close_task(task, TaskState.OPEN)
 
 
 def close_task(task: Task, state: TaskState) -> None:

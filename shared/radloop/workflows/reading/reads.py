@@ -12,7 +12,7 @@ from radloop.rules.boxes.geometry import fit_inside
 from radloop.rules.labels.answers import answers_by_key, answers_by_name, find_finding
 from radloop.rules.labels.derive import reads_of, store_labels
 from radloop.rules.projects.lock import lock_project
-from radloop.rules.queue.leases import close_task, given_task
+from radloop.rules.queue.leases import close_task, given_task, return_tasks
 from radloop.rules.queue.second_reads import balance_tasks
 from radloop.schemas.images import ImageStatus
 from radloop.schemas.labels import Answer, FindingBox, ReadIn, ReadOut, Source
@@ -61,9 +61,8 @@ def save_read(db: Session, task_id: UUID, given: ReadIn, *, by: User) -> ReadOut
             **content,
         )
         close_task(task, TaskState.DONE)
-        for other, *_ in tasks:
-            if other.holder_id == by.id:  # after an expired lease, they may hold its second task too
-                close_task(other, TaskState.OPEN)
+        # After an expired lease, they may hold its second task too.
+        return_tasks((other for other, *_ in tasks), held_by=by)
         add_read(db, project, read, by)
         if status is not ImageStatus.ERASED:
             store_labels(db, project, {task.image_id: [*earlier, read]})
