@@ -35,7 +35,7 @@ def table_from_folders(results: Iterable[FileResult], findings: Sequence[str], r
         if result.image_id:
             copies[result.image_id].append((number, result.file))
     for image_id, paths in copies.items():
-        (number, path) = paths[0]
+        number, path = paths[0]
         labels = {label for _, each in paths if (label := label_of(each))}
         if not labels:
             table.problems.append(

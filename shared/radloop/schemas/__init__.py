@@ -1,1 +1,1 @@
-"""Request and reply types, shared by the API and the client. They need nothing but pydantic."""
+"""Request and reply types, shared by the API and the client. They need no database and no numpy."""

@@ -47,7 +47,7 @@ def begin_chain(db: Session, keys: Keys) -> int:
         head = b""
         for event in _events(db):
             head = _step(keys, head, event)[1]
-            count = count + 1
+            count += 1
         instance.audit_head = head
     return count
 
@@ -60,8 +60,8 @@ def check_chain(db: Session, keys: Keys, known_seal: str | None = None) -> Audit
     problem = None
     found = known_seal is None
     for event in _events(db):
-        (seal, head) = _step(keys, head, event)
-        count = count + 1
+        seal, head = _step(keys, head, event)
+        count += 1
         found = found or seal.hex() == known_seal
         if event["seal"] not in (None, seal):
             problem = problem or f"Event {event['id']} was changed or added, or one before it was removed."

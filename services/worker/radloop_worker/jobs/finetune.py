@@ -59,8 +59,8 @@ def _train(
     saved.train(tuning, ProgressReporter(attempt), lambda done: 0.9 * done)
     return tuning, [
         image_id
-        for image_id, early_stopping_set in zip(image_ids, tuning.early_stopping_set, strict=True)
-        if not early_stopping_set
+        for image_id, set_aside in zip(image_ids, tuning.early_stopping_set, strict=True)
+        if not set_aside
     ]
 
 

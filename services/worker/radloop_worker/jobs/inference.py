@@ -25,7 +25,7 @@ from radloop_worker.learning.onnx_export import to_onnx
 
 def run_prediction(attempt: Attempt) -> None:
     backend = attempt.backend
-    (_, model) = _subject(attempt)
+    _, model = _subject(attempt)
     previews = load(backend.objects.get(attempt.job.params["object"]))
     vectors = open_encoder(backend, model.encoder).embed(
         [png.tobytes() for png in previews.values()], urgent=True
@@ -46,8 +46,8 @@ def run_prediction(attempt: Attempt) -> None:
 
 
 def run_comparison(attempt: Attempt) -> None:
-    (project, model) = _subject(attempt)
-    (_, other) = _subject(attempt, "against")
+    project, model = _subject(attempt)
+    _, other = _subject(attempt, "against")
     snapshot = Snapshot(attempt, project)
     ours = _scores(snapshot, model)
     theirs = _scores(snapshot, other)
@@ -101,7 +101,7 @@ def run_final_report(attempt: Attempt) -> None:
 
 def run_onnx_export(attempt: Attempt) -> None:
     backend = attempt.backend
-    (project, model) = _subject(attempt)
+    project, model = _subject(attempt)
     names = project.names_by_key
     head = load_head(backend.objects, model.sha256)
     about = {

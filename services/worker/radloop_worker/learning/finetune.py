@@ -72,7 +72,7 @@ class FineTuning(Training):
             raise LearningError(
                 f"Fine-tuning needs more labels: {len(self._rows)} training images are too few."
             )
-        self._judge = Evaluator(
+        self._evaluator = Evaluator(
             labels[self.early_stopping_set], patients[self.early_stopping_set], seed=seed, resamples=0
         )
         self._targets, self._weights = (
@@ -161,7 +161,7 @@ class FineTuning(Training):
         logits = np.concatenate(
             [self.logits(self._images[some]) for some in np.array_split(rows, len(rows) // 512 + 1)]
         )
-        aucs = self._judge.aucs(logits)
+        aucs = self._evaluator.aucs(logits)
         loss = self._loss(*(torch.from_numpy(each).to(self.device) for each in (logits, rows)))
         history = self.notes["history"]
         history.append(float(np.mean(list(aucs.values()) or 0)) - 1e-4 * float(loss))

@@ -12,7 +12,7 @@ def regress(
     vectors: Tensor, inducing_points: Tensor, targets: Tensor, weights: Tensor, patients: Ids
 ) -> tuple[Tensor, Tensor]:
     """For centred `targets`: weights on the similarities to the inducing points, and each image's value as
-    predicted without its patient. Exact when every image is a inducing point, and Nyström's method otherwise."""
+    predicted without its patient. Exact when every image is an inducing point, and Nyström's method otherwise."""
     size = len(inducing_points)
     root = torch.linalg.cholesky(
         similarity(inducing_points, inducing_points).double() + 1e-3 * torch.eye(size)

@@ -68,10 +68,8 @@ def cancel_cycle(db: Session, job: Job, *, by: User) -> None:
 def resume_cycles(db: Session, project: Project, *, by: User) -> None:
     """After a plateau. The next one is judged only on labels that come from now on."""
     if project.learning.paused_because:
-        project.learning.paused_because, project.learning.resumed_at_labels = (
-            None,
-            project.learning.training_labels,
-        )
+        project.learning.paused_because = None
+        project.learning.resumed_at_labels = project.learning.training_labels
         record(db, by, "cycles.resume", project_id=project.id)
 
 

@@ -101,7 +101,7 @@ def needing_repair(backend: Backend, twin: Image | None) -> UUID | None:
 
 
 def _new_row(project: Project, decoded: Decoded) -> Image:
-    (height, width) = decoded.values.shape[:2]
+    height, width = decoded.values.shape[:2]
     header = decoded.header
     held = hold_reason(decoded.header)
     return Image(

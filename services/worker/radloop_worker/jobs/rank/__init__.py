@@ -1,1 +1,1 @@
-"""The `rank` cycle. `cycle.py` calls its steps in order, and only `publish.py` changes the project."""
+"""The `rank` cycle. `cycle.py` calls its steps in order, and `publish.py` stores their results at once."""

@@ -107,8 +107,8 @@ def _by_half_pixels(detail: Tensor) -> Tensor:
     """As it is, and moved across, down and both: half a pixel is enough to hide a copy."""
     rows = torch.fft.fftfreq(_COPY_SIDE)[:, None]
     columns = torch.fft.rfftfreq(_COPY_SIDE)
-    device_lock = torch.stack([down * rows + across * columns for down in (0, 0.5) for across in (0, 0.5)])
-    moved: Tensor = torch.fft.irfft2(torch.fft.rfft2(detail) * torch.exp(-2j * torch.pi * device_lock))
+    phases = torch.stack([down * rows + across * columns for down in (0, 0.5) for across in (0, 0.5)])
+    moved: Tensor = torch.fft.irfft2(torch.fft.rfft2(detail) * torch.exp(-2j * torch.pi * phases))
     return moved
 
 

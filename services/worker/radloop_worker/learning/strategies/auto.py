@@ -65,7 +65,7 @@ class _Posterior:
 
     def __init__(self, batch: Batch, room: int) -> None:
         self._vectors = batch.vectors
-        (covered, answered) = batch.covered()
+        covered, answered = batch.covered()
         # Distance from the typical image finds the first positives soonest. After that it mostly finds odd films.
         if _positives(batch.pool) >= _FIRST_POSITIVES:
             self._vectors = unit_vectors(self._vectors)

@@ -25,7 +25,7 @@ def pick_by_uncertain_coverage(batch: Batch, count: int) -> None:
 
 def _herd(batch: Batch, count: int, weights: Tensor) -> None:
     references = batch.vectors[batch.references]
-    (covered, answered) = batch.covered()
+    covered, answered = batch.covered()
     reach = similarity(batch.vectors, references)
     coverage = torch.cat(
         [similarity(covered, references) * answered[:, None], torch.zeros(1, len(references))]
