@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from radloop_client.client import ApiError, Client
+    from radloop_client.client import Client
+    from radloop_client.connection import ApiError
 
 __all__ = ["ApiError", "Client"]
 
@@ -12,6 +13,6 @@ def __getattr__(name: str) -> Any:
     """Imported on first use, so that `radloop --help` need not wait for it."""
     if name not in __all__:
         raise AttributeError(name)
-    from radloop_client import client
+    from radloop_client import client, connection
 
-    return getattr(client, name)
+    return {"ApiError": connection.ApiError, "Client": client.Client}[name]

@@ -1,19 +1,16 @@
 """The REST API as methods, with the server's own reply types. `request` reaches any route."""
 
-import ssl
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar
-from urllib.parse import quote, urlsplit
+from typing import IO, Any
+from urllib.parse import quote
 from uuid import UUID
 
-import httpx2
-from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from radloop.errors import Invalid, NotFound, RadloopError, Unavailable
+from radloop.errors import NotFound
 from radloop.schemas.audit import AuditCheck, AuditEventOut
 from radloop.schemas.base import fold
 from radloop.schemas.boxes import BoxesResult, Rectangle
@@ -31,51 +28,17 @@ from radloop.schemas.queue import TaskOut
 from radloop.schemas.synthetic import ContactSheet, Generated, SyntheticReport
 from radloop.schemas.team import TeamReport
 from radloop.schemas.users import IssuedToken, SignInLink, TokenOut, UserOut
-from radloop_client.local import find_server
+from radloop_client.connection import Connection, all_pages
 
-T = TypeVar("T")
-_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and takes no time to load
-_PAGE_SIZE = 1000
 File = Path | tuple[str, bytes]  # a path, or a name and its content
 
 
-class ApiError(RadloopError):
-    def __init__(self, status: int, detail: str) -> None:
-        super().__init__(detail)
-        self.status = status
-
-
-class Client:
+class Client(Connection):
     """Without arguments it uses RADLOOP_URL and RADLOOP_TOKEN, else the local `radloop up`.
 
     Calls that list things fetch every page, unless they are given a `limit`.
     Requests that are safe to repeat are tried again for `patience` seconds while the server is away.
     """
-
-    def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 15) -> None:
-        if url is None:
-            url, found = find_server()
-            token = token or found
-        if not token or not token.isascii() or not url.startswith(("http://", "https://")):
-            raise Invalid("The client needs a URL that starts with http:// or https://, and a token.")
-        self.url = url.rstrip("/")
-        self._patience = patience
-        self.http = httpx2.Client(
-            base_url=f"{self.url}/api/v1",
-            headers={"Authorization": f"Bearer {token.strip()}"},
-            verify=ssl.create_default_context()
-            if url.startswith("https://")
-            else _NO_TLS,  # the system's authorities
-            timeout=httpx2.Timeout(1800, connect=5),
-            # A proxy from the environment must not be handed images that are meant for this machine.
-            trust_env=urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"),
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.http.close()
 
     # Users
 
@@ -119,7 +82,7 @@ class Client:
             params = filters | {"limit": size} | ({"before": earlier[-1].id} if earlier else {})
             return self._call(list[AuditEventOut], "GET", "/audit", params=params)
 
-        return _all_pages(page, limit)
+        return all_pages(page, limit)
 
     def check_audit_log(self) -> AuditCheck:
         return self._call(AuditCheck, "GET", "/audit/check")
@@ -227,7 +190,7 @@ class Client:
             totals.append(reply.total)
             return reply.images
 
-        images = _all_pages(page, limit)
+        images = all_pages(page, limit)
         return ImagePage(total=totals[-1], images=list({image.id: image for image in images}.values()))
 
     def review(
@@ -297,11 +260,11 @@ class Client:
         self.request("PUT", f"/tasks/{task_id}/flag", json={"comment": comment})
 
     def flags(self, project_id: int) -> list[FlagOut]:
-        return _all_pages(partial(self._page, list[FlagOut], f"/projects/{project_id}/flags"))
+        return all_pages(partial(self._page, list[FlagOut], f"/projects/{project_id}/flags"))
 
     def disputes(self, project_id: int) -> Disputes:
         page = partial(self._page, Disputes, f"/projects/{project_id}/disputes")
-        image_ids: list[UUID] = _all_pages(lambda size, earlier: page(size, earlier).image_ids)
+        image_ids: list[UUID] = all_pages(lambda size, earlier: page(size, earlier).image_ids)
         return Disputes(total=len(image_ids), image_ids=image_ids)
 
     def open_case(self, image_id: UUID) -> Case:
@@ -326,7 +289,7 @@ class Client:
 
     def cycles(self, project_id: int, limit: int | None = None) -> list[CycleOut]:
         """Newest first."""
-        return _all_pages(partial(self._page, list[CycleOut], f"/projects/{project_id}/cycles"), limit)
+        return all_pages(partial(self._page, list[CycleOut], f"/projects/{project_id}/cycles"), limit)
 
     def cancel_cycle(self, cycle_id: int) -> CycleOut:
         return self._call(CycleOut, "POST", f"/cycles/{cycle_id}/cancel")
@@ -395,62 +358,6 @@ class Client:
     ) -> None:
         body = {"implausible": list(map(str, implausible)), "plausible": list(map(str, plausible))}
         self.request("PUT", f"/projects/{project_id}/contact-sheet", json=body)
-
-    # Any route
-
-    def request(self, method: str, path: str, *, repeatable: bool = True, **options: Any) -> httpx2.Response:
-        """`path` is below /api/v1. Raises `ApiError` for an error reply."""
-        deadline = time.monotonic() + (self._patience if repeatable else 0)
-        while True:
-            try:
-                response = self.http.request(method, path, **options)
-            except httpx2.TransportError as error:
-                if time.monotonic() >= deadline:
-                    raise self._unreachable(error) from error
-            else:
-                if response.status_code not in (502, 503, 504) or time.monotonic() >= deadline:
-                    return _checked(response)
-            time.sleep(0.5)
-
-    def download(self, path: str, into: IO[bytes], **params: str | bool) -> None:
-        try:
-            with self.http.stream("GET", path, params=params) as response:
-                into.writelines(_checked(response).iter_bytes())
-        except httpx2.TransportError as error:
-            raise self._unreachable(error) from error
-
-    def _call(self, kind: type[T], method: str, path: str, **options: Any) -> T:
-        return TypeAdapter(kind).validate_json(self.request(method, path, **options).content)
-
-    def _page(self, kind: type[T], path: str, size: int, earlier: Sized) -> T:
-        return self._call(kind, "GET", path, params={"limit": size, "offset": len(earlier)})
-
-    def _unreachable(self, error: Exception) -> Unavailable:
-        return Unavailable(f"The connection to {self.url} failed: {error}")
-
-
-def _all_pages(page: Callable[[int, list[T]], list[T]], limit: int | None = None) -> list[T]:
-    """`page` takes a page's size, and the items so far."""
-    items: list[T] = []
-    while True:
-        size = _PAGE_SIZE if limit is None else min(_PAGE_SIZE, limit - len(items))
-        found = page(size, items)
-        items += found
-        if len(found) < size or len(items) == limit:
-            return items
-
-
-def _checked(response: httpx2.Response) -> httpx2.Response:
-    if response.is_success:
-        return response
-    response.read()
-    is_problem = response.headers.get("content-type") == "application/problem+json"
-    detail = (
-        response.json()["detail"]
-        if is_problem
-        else f"The server answered {response.status_code} {response.reason_phrase}."
-    )
-    raise ApiError(response.status_code, detail)
 
 
 def _user(name: str) -> str:

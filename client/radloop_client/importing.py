@@ -13,7 +13,8 @@ from radloop.inputs.names import Miss, match_names, name_forms
 from radloop.schemas.images import FileResult, ImageStatus, Verdict
 from radloop.schemas.projects import ProjectOut
 from radloop.task_types import TASK_RULES
-from radloop_client.client import ApiError, Client
+from radloop_client.client import Client
+from radloop_client.connection import ApiError
 from radloop_client.file_map import FileMap
 from radloop_client.sources import SourceFile, batches
 

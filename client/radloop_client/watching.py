@@ -7,7 +7,8 @@ from pathlib import Path
 from radloop.errors import RadloopError
 from radloop.schemas.images import FileResult
 from radloop.schemas.projects import ProjectOut
-from radloop_client.client import ApiError, Client
+from radloop_client.client import Client
+from radloop_client.connection import ApiError
 from radloop_client.file_map import FileMap
 from radloop_client.importing import import_files
 from radloop_client.sources import SourceFile, find_files

@@ -1,5 +1,5 @@
 def test_list_calls_fetch_every_page(site, monkeypatch):
-    monkeypatch.setattr("radloop_client.client._PAGE_SIZE", 2)
+    monkeypatch.setattr("radloop_client.connection._PAGE_SIZE", 2)
     project = site.project(reads_per_image=2, evaluation_reads_per_image=2)
     site.add_images(project, 5)
     for answer in ("present", "absent"):
