@@ -4,13 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import hf_hub_download
 from sklearn.metrics import roc_auc_score
 
 from radloop_worker.learning.backbone import DINOV2, PAPER_NETWORKS, Backbone
 from radloop_worker.learning.errors import LearningError
 from radloop_worker.learning.finetune import PRESETS, FineTuning, augment, random_changes
 from radloop_worker.learning.task_types import MULTILABEL
+from radloop_worker.learning.weights import hub_file
 from tests.support.files import asymmetric, noise
 
 FILM = (255 * asymmetric(64, 64)).astype(np.uint8)
@@ -23,7 +23,7 @@ def test_one_network_from_timm_from_hugging_face_and_from_a_folder(tmp_path):
             return backbone.maps(backbone.batch([FILM]))[-1]
 
     for name in ("config.json", "model.safetensors"):
-        (tmp_path / name).symlink_to(hf_hub_download(f"timm/{DINOV2}", name))
+        (tmp_path / name).symlink_to(hub_file(f"timm/{DINOV2}", name))
     for source in ("facebook/dinov2-small", f"timm/{DINOV2}", tmp_path):
         assert torch.allclose(maps(source), maps(DINOV2), atol=1e-3)
     with pytest.raises(LearningError, match=r"config\.json"):
