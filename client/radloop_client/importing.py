@@ -7,6 +7,7 @@ from uuid import UUID
 
 from radloop.errors import Invalid
 from radloop.inputs import formats
+from radloop.inputs.errors import Unreadable
 from radloop.inputs.label_folders import folder_labeller
 from radloop.inputs.label_table import read_table
 from radloop.inputs.names import Miss, match_names, name_forms
@@ -106,15 +107,16 @@ def _send(
         try:
             kind = file.format()
             if kind is None and not formats.named_like_an_image(file.name):
-                outcomes.append(
-                    _refused(file, Verdict.SKIPPED, formats.NOT_AN_IMAGE)
-                )  # and never leaves this machine
+                # It never leaves this machine.
+                outcomes.append(_refused(file, Verdict.SKIPPED, formats.why_no_image(file.name)))
             elif file.on_disc and kind in formats.NOT_FROM_DISCS:
                 outcomes.append(_refused(file, Verdict.SKIPPED, formats.ON_A_DICOM_DISC))
             elif kind is formats.Format.ZIP:  # alone, since it gets many verdicts
                 outcomes += _upload(client, project, {file: file.path.read_bytes()}, patients)
             else:
-                plain[file] = file.path.read_bytes()
+                plain[file] = file.read()
+        except Unreadable as error:
+            outcomes.append(_refused(file, Verdict.REJECTED, str(error)))
         except OSError as error:
             outcomes.append(_refused(file, Verdict.REJECTED, f"It cannot be read: {error.strerror}."))
     return outcomes + (_upload(client, project, plain, patients) if plain else [])

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from radloop.errors import Invalid
 from radloop.inputs import formats
 from radloop.inputs.names import image_name
+from radloop.inputs.volume_headers import read_image_file
 
 _FILES_PER_BATCH = 64
 _BYTES_PER_BATCH = 64 * 2**20
@@ -25,6 +26,9 @@ class SourceFile:
     def format(self) -> formats.Format | None:
         with self.path.open("rb") as file:
             return formats.sniff(file.read(formats.HEAD_BYTES))
+
+    def read(self) -> bytes:
+        return read_image_file(self.path)
 
 
 def find_files(paths: Sequence[Path]) -> list[SourceFile]:

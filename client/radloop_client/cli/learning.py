@@ -160,9 +160,7 @@ def predict(name: ProjectName, paths: Paths) -> None:
     rows: list[list[object]] = [["file", *project.findings, "uncertainty", "error"]]
     thresholds: dict[str, float] = {}
     for batch in (by_series if project.modality == "ct" else batches)(files):
-        reply = client.predict_with_thresholds(
-            project.id, [(file.name, file.path.read_bytes()) for file in batch]
-        )
+        reply = client.predict_with_thresholds(project.id, [(file.name, file.read()) for file in batch])
         thresholds |= reply.thresholds
         for result in reply.results:
             numbers = [*map((result.probabilities or {}).get, project.findings), result.uncertainty]

@@ -44,7 +44,9 @@ def change_settings(
     changes: dict[str, Any] = {}
     for key, value in pairs(settings).items():
         is_list = isinstance(current.get(key), list)
-        changes[key] = [item for item in value.split(",") if item.strip()] if is_list else value or None
+        changes[key] = (
+            [item.strip() for item in value.split(",") if item.strip()] if is_list else value or None
+        )
     if changes:
         current = client.change_settings(project.id, **changes).settings.model_dump(mode="json")
     show_table(["Setting", "Value"], [(key, json.dumps(value)) for key, value in current.items()])

@@ -5,9 +5,11 @@ releases the GIL while it works.
 """
 
 import struct
+from typing import Any
 
 import imagecodecs
 import numpy as np
+from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.pixels import get_decoder
 from pydicom.pixels.decoders.base import DecodeRunner
@@ -49,7 +51,7 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     else:
         out = np.empty(shape, np.uint8 if _precision(frame) <= 8 else np.uint16)
         if syntax in _JPEG_LS:
-            samples = imagecodecs.jpegls_decode(frame, out=out)
+            samples = _jpeg_ls(frame, out)
         else:  # the same space in and out: pydicom converts colour, by the DICOM header
             space = "RGB" if colour else None
             samples = imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space, out=out)
@@ -57,12 +59,24 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     return samples.astype(runner.pixel_dtype, copy=False).tobytes()
 
 
+def _jpeg_ls(frame: bytes, out: NDArray[Any]) -> NDArray[Any]:
+    """Colour that is coded plane by plane has one component in each scan, and needs a buffer of planes."""
+    if out.ndim == 3 and frame[_segment(frame, 0xDA) + 4] == 1:
+        out = out.reshape(out.shape[2], *out.shape[:2])
+    return imagecodecs.jpegls_decode(frame, out=out)
+
+
 def _precision(frame: bytes) -> int:
-    """Bits per sample, from the start-of-frame segment of a JPEG or JPEG-LS stream."""
+    """Bits per sample, from the start-of-frame segment."""
+    return frame[_segment(frame, 0xC0, 0xC1, 0xC2, 0xC3, 0xF7) + 4]
+
+
+def _segment(frame: bytes, *markers: int) -> int:
+    """Where the first such segment of a JPEG or JPEG-LS stream starts."""
     at = 2
-    while (marker := frame[at + 1]) not in (0xC0, 0xC1, 0xC2, 0xC3, 0xF7):
+    while (marker := frame[at + 1]) not in markers:
         at += 1 if marker == 0xFF else 2 + int.from_bytes(frame[at + 2 : at + 4])
-    return frame[at + 4]
+    return at
 
 
 for _syntax in COMPRESSED:

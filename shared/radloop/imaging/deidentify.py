@@ -57,12 +57,18 @@ def deidentify(source: Dataset, *, new_uid: Callable[[str], str], patient: str) 
     clean.PatientIdentityRemoved = "YES"
     clean.LongitudinalTemporalInformationModified = "REMOVED"
     clean.DeidentificationMethod = "radloop, PS3.15 2026c basic profile"
-    method = Dataset()
-    method.CodeValue = "113100"
-    method.CodingSchemeDesignator = "DCM"
-    method.CodeMeaning = "Basic Application Confidentiality Profile"
-    clean.DeidentificationMethodCodeSequence = [method]
+    clean.DeidentificationMethodCodeSequence = [
+        method_code("113100", "Basic Application Confidentiality Profile")
+    ]
     return clean
+
+
+def method_code(value: str, meaning: str) -> Dataset:
+    code = Dataset()
+    code.CodeValue = value
+    code.CodingSchemeDesignator = "DCM"
+    code.CodeMeaning = meaning
+    return code
 
 
 class _Copier:
@@ -90,6 +96,9 @@ class _Copier:
         if vr in _FREE_FORM:
             return None
         try:
+            if vr == "DS" and isinstance(raw := source.get_item(tag).value, bytes) and b"," in raw:
+                numbers = [float(each) for each in raw.strip(b"\0").replace(b",", b".").split(b"\\")]
+                return DataElement(tag, vr, numbers)  # written in a locale with decimal commas
             element = source[tag]
             if element.VR == "SQ" and vr == "SQ":
                 return DataElement(tag, vr, [self.copy(item, depth + 1) for item in element.value])

@@ -1,10 +1,11 @@
 """Telling files apart by their content, since names and extensions cannot be trusted."""
 
+import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
-from pathlib import PurePath, PurePosixPath
+from pathlib import PurePath
 from typing import NamedTuple
 
 from radloop.inputs.errors import NotAnImage, Unreadable
@@ -23,8 +24,12 @@ IMAGE_SUFFIXES = (
     ".ima",
     ".nii",
     ".nii.gz",
+    ".mha",
+    ".mhd",
+    ".nrrd",
+    ".nhdr",
 )
-NOT_AN_IMAGE = "It is not a DICOM, PNG, JPEG, TIFF, BMP or NIfTI image."
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".csv.gz", ".tsv.gz", ".json", ".jsonl", ".xml", ".txt")
 ON_A_DICOM_DISC = "It lies beside a DICOMDIR, so it is a viewer's artwork or a preview, not a study."
 
 
@@ -38,9 +43,12 @@ class Format(Enum):
     DICOM = auto()
     RASTER = auto()
     NIFTI = auto()
+    METAIMAGE = auto()
+    NRRD = auto()
     ZIP = auto()
 
 
+VOLUMES = (Format.NIFTI, Format.METAIMAGE, Format.NRRD)
 NOT_FROM_DISCS = (Format.RASTER, Format.ZIP)
 
 
@@ -56,6 +64,10 @@ def sniff(head: bytes) -> Format | None:
         return Format.ZIP
     if _is_nifti(head):
         return Format.NIFTI
+    if head.startswith(b"NRRD000"):
+        return Format.NRRD
+    if re.match(rb"(\w+ *=.*\n)*NDims *=", head):
+        return Format.METAIMAGE
     # Without a preamble a data set starts with a low-numbered element of group 2 or 8.
     if head.startswith(b"DICM") or (head[:2] in (b"\x02\0", b"\x08\0") and head[3:4] == b"\0"):
         return Format.DICOM
@@ -66,11 +78,21 @@ def recognise(name: str, data: bytes) -> Format:
     """Raises `Unreadable`, or its kind `NotAnImage`, unless it is an image within the size limit."""
     kind = sniff(data[:HEAD_BYTES])
     if kind is None or kind is Format.ZIP:
-        cause = "The file is empty." if not data else NOT_AN_IMAGE
+        cause = "The file is empty." if not data else why_no_image(name)
         raise (Unreadable if named_like_an_image(name) else NotAnImage)(cause)
     if len(data) > MAX_FILE_BYTES:
         raise Unreadable(f"The file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB.")
     return kind
+
+
+def why_no_image(name: str) -> str:
+    if named_like_a_table(name):
+        return "It is not an image. If it holds labels or boxes, import it as a table."
+    if name.lower().endswith((".tar", ".tar.gz", ".tgz", ".7z", ".rar")):
+        return "It is an archive other than a zip. Unpack it first."
+    if name.lower().endswith((".raw", ".zraw")):
+        return "It holds bare voxels, which are read with their .mhd or .nhdr header."
+    return "It is not a DICOM, PNG, JPEG, TIFF, BMP, NIfTI, MetaImage or NRRD image."
 
 
 def _is_nifti(head: bytes) -> bool:
@@ -81,8 +103,17 @@ def _is_nifti(head: bytes) -> bool:
 
 
 def named_like_an_image(name: str) -> bool:
-    path = PurePosixPath(name.replace("\\", "/"))
-    return path.name.lower().endswith(IMAGE_SUFFIXES) and not path.name.startswith("._")
+    return _has_suffix(name, IMAGE_SUFFIXES)
+
+
+def named_like_a_table(name: str) -> bool:
+    return _has_suffix(name, TABLE_SUFFIXES)
+
+
+def _has_suffix(name: str, suffixes: tuple[str, ...]) -> bool:
+    """macOS and Office leave companions with the same ending."""
+    last = name.replace("\\", "/").rpartition("/")[2]
+    return last.lower().endswith(suffixes) and not last.startswith(("._", "~$"))
 
 
 def dicom_discs(paths: Iterable[PurePath]) -> set[PurePath]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from enum import Enum
+from pathlib import PureWindowsPath
 from typing import TypeVar
 
 from radloop.inputs.formats import IMAGE_SUFFIXES
@@ -32,6 +33,11 @@ def name_forms(name: str) -> list[str]:
 
 def image_name(mask_name: str) -> str:
     return _MASK_SUFFIX.sub("", mask_name)
+
+
+def named_like_a_mask(name: str) -> bool:
+    """By its ending, or by the folder that it lies in."""
+    return image_name(name) != name or "mask" in PureWindowsPath(name).parent.name.lower()
 
 
 def match_names(

@@ -14,6 +14,16 @@ class Drawings(StrEnum):
     ANY = "any"
 
 
+class HeaderField(StrEnum):
+    """What a project can choose to keep from DICOM headers."""
+
+    AGE_BAND = "age_band"
+    SEX = "sex"
+    SITE = "site"
+    MANUFACTURER = "manufacturer"
+    YEAR = "year"
+
+
 class ViewOut(Reply):
     """What a viewer needs besides the pixels."""
 

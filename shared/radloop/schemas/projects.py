@@ -8,7 +8,7 @@ from pydantic import AfterValidator, AliasChoices, Field, field_validator, model
 
 from radloop.schemas.base import Name, Prose, Reply, Request, fold
 from radloop.schemas.concurrency import Change
-from radloop.schemas.imaging import Drawings
+from radloop.schemas.imaging import Drawings, HeaderField
 from radloop.schemas.modalities import Modality
 from radloop.schemas.models import Gain, Trend
 from radloop.schemas.recipes import GeneratorRecipe
@@ -124,6 +124,10 @@ class ProjectSettings(ReadingRules):
     )
     views: list[Code] = Field([], max_length=50, description="Eligible DICOM views; empty admits all.")
     body_parts: list[Code] = Field([], max_length=50, description="Eligible body parts; empty admits all.")
+
+    keep_from_dicom: list[HeaderField] = Field(
+        [], max_length=len(HeaderField), description="Kept as fields, from the images that arrive afterwards."
+    )
 
     @field_validator("timetable")
     @classmethod

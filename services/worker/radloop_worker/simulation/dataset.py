@@ -23,6 +23,7 @@ from radloop.inputs.errors import Unreadable
 from radloop.inputs.label_table import Row, read_table
 from radloop.inputs.names import Miss, image_name, match_names, name_forms
 from radloop.inputs.table_findings import infer_findings
+from radloop.inputs.volume_headers import read_image_file
 from radloop.platform.keys import Keys
 from radloop.schemas.base import fold
 from radloop.schemas.labels import CODES
@@ -143,7 +144,7 @@ def _is_volume(path: Path) -> bool:
     if kind is formats.Format.DICOM:
         with suppress(Unreadable), damage_as_unreadable():
             return frame_count(pydicom.dcmread(path, stop_before_pixels=True, force=True)) > 1
-    return kind is formats.Format.NIFTI
+    return kind in formats.VOLUMES
 
 
 class _Loaded(NamedTuple):
@@ -170,7 +171,8 @@ def _volume(path: Path, mask: Path | None, warn: Callable[[str], None]) -> _Load
     paths = [each for each in (path, *path.rglob("*")) if each.is_file()]
     found = list(
         volumes_in(
-            (formats.NumberedFile(at, each.name, each.read_bytes()) for at, each in enumerate(paths)), _KEYS
+            (formats.NumberedFile(at, each.name, read_image_file(each)) for at, each in enumerate(paths)),
+            _KEYS,
         )
     )
     volumes = [(volume, patient) for _, volume, patient in found if isinstance(volume, Volume)]

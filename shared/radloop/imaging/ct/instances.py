@@ -1,6 +1,6 @@
 """A CT DICOM file, classic or enhanced: its slices, and where each lies in the patient."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,8 +14,11 @@ from radloop.imaging.radiograph.decode import SourceIds, clean_header, damage_as
 from radloop.imaging.radiograph.display import frame_attributes, numbers
 from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.platform.keys import Keys
+from radloop.schemas.imaging import HeaderField
 
 Vector = NDArray[np.float64]
+_AIR = -1024
+_DENSEST_BONE = 3000
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Instance:
         return f"{self.header.PatientID} {own}"
 
 
-def decode_instance(data: bytes, keys: Keys) -> Instance:
+def decode_instance(data: bytes, keys: Keys, retain: Collection[HeaderField] = ()) -> Instance:
     with damage_as_unreadable():
         dataset = read_dicom(data)
         check_volume_size(
@@ -61,7 +64,8 @@ def decode_instance(data: bytes, keys: Keys) -> Instance:
         if not (series := str(dataset.get("SeriesInstanceUID") or "")) and count == 1:
             raise Unreadable("It has no Series Instance UID, so its volume cannot be told.")
         # Whatever other ids it lacks must come out the same for every slice of the series.
-        header, source = clean_header(dataset, keys, keys.digest("series", series) if series else digest)
+        stand_in = keys.digest("series", series) if series else digest
+        header, source = clean_header(dataset, keys, stand_in, retain)
         set_pixels(header, values, photometric)
         header.Rows = len(first)
         return Instance(header, digest, grids[0], source)
@@ -75,11 +79,16 @@ class Plane(NamedTuple):
     grid: list[float]
     position: Vector  # of its first pixel, in mm
     hounsfield: Voxels  # (rows, columns), by its own rescale
+    acquisition: str = ""
 
 
 def slices_of(dataset: Dataset) -> Iterator[Plane]:
     for frame, (plane, _) in enumerate(decode_frames(dataset)):
-        yield Plane(*_geometry(dataset, frame), to_voxels(plane, *_rescale(dataset, frame)))
+        voxels = to_voxels(plane, *_rescale(dataset, frame))
+        if padding := numbers(dataset, "PixelPaddingValue") + numbers(dataset, "PixelPaddingRangeLimit"):
+            # Most padding reads as air already, and some headers name a value that tissue has.
+            voxels[(plane >= min(padding)) & (plane <= max(padding)) & (voxels > _DENSEST_BONE)] = _AIR
+        yield Plane(*_geometry(dataset, frame), voxels, str(dataset.get("AcquisitionNumber")))
 
 
 def depth(grid: list[float], position: Vector) -> float:

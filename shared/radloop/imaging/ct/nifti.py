@@ -16,7 +16,7 @@ from radloop.inputs.errors import Unreadable
 
 NIFTI = "application/x-nifti-gz"
 logging.getLogger("nibabel").disabled = logging.getLogger("nibabel.global").disabled = True
-_FLIP = np.diag([-1.0, -1, 1, 1])  # between NIfTI's right-anterior and DICOM's left-posterior
+FLIP = np.diag([-1.0, -1, 1, 1])  # between NIfTI's right-anterior and DICOM's left-posterior
 _MILLIMETRES = {1: 1000.0, 2: 1.0, 3: 0.001}  # by the header's code for metres, millimetres and microns
 _LONGEST_MM = 3000
 _MOST_HEADER_BYTES = 2**24
@@ -47,8 +47,8 @@ def write_nifti(volume: Volume) -> bytes:
     header: Any = Nifti1Header(endianness="<")
     header.set_data_dtype(np.int16)
     header.set_data_shape(volume.values.shape[::-1])
-    header.set_qform(_FLIP @ volume.affine, "scanner")
-    header.set_sform(_FLIP @ volume.affine, "scanner")
+    header.set_qform(FLIP @ volume.affine, "scanner")
+    header.set_sform(FLIP @ volume.affine, "scanner")
     header.set_xyzt_units("mm" if volume.millimetres else "unknown")
     header["descrip"] = _OWN + " HU" * volume.hounsfield + " unoriented" * (not volume.oriented)
     with gzip.GzipFile(fileobj=(packed := BytesIO()), mode="wb", compresslevel=1, mtime=0) as file:
@@ -68,7 +68,7 @@ def _read(file: Any, header: Any) -> Volume:
     check_volume_size(slices, rows, columns)
     if header.get_data_dtype().kind not in "iuf" or not 0 <= header.get_data_offset() <= _MOST_HEADER_BYTES:
         raise Unreadable("The NIfTI file does not hold plain grey values.")
-    affine = _FLIP @ header.get_best_affine()
+    affine, notes = _placement(header)
     unit = int(header["xyzt_units"]) % 8
     affine[:3] *= _MILLIMETRES.get(unit, 1)
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
@@ -110,7 +110,29 @@ def _read(file: Any, header: Any) -> Volume:
         plane = np.where(np.isfinite(plane), plane, blank) if plane.dtype.kind == "f" else plane
         values[at] = to_voxels(plane, slope * scale, intercept * scale)
     oriented = bool(header["sform_code"] or header["qform_code"]) and "unoriented" not in own
-    volume = Volume(values, affine, hounsfield).canonical()
+    volume = Volume(values, affine, hounsfield, notes=notes).canonical()
     if (volume.spacing * volume.values.shape).max() > _LONGEST_MM:
         raise Unreadable("By its header the volume is over 3 metres long. Check its voxel size and units.")
     return replace(volume, oriented=oriented, millimetres=unit in _MILLIMETRES)
+
+
+def _placement(header: Any) -> tuple[NDArray[np.float64], tuple[str, ...]]:
+    """The affine, with notes on where the header's sform, qform and pixdim disagree."""
+    affine = FLIP @ header.get_best_affine()
+    if not header["sform_code"]:
+        return affine, ()
+    notes = []
+    sizes = np.linalg.norm(affine[:3, :3], axis=0)
+    pixdim = np.abs(header["pixdim"][1:4])
+    # A shear lengthens the step between slices, but not their thickness.
+    thickness = abs(np.linalg.det(affine[:3, :3])) / max(sizes[0] * sizes[1], 1e-9)
+    if not any(np.allclose(each, pixdim, rtol=0.01) for each in (sizes, [*sizes[:2], thickness])):
+        only_directions = np.allclose(sizes, 1, rtol=1e-3) and pixdim.min() > 0
+        if only_directions:
+            affine[:3, :3] *= pixdim
+        notes.append(
+            f"Its header gives two voxel sizes; that of its {'pixdim' if only_directions else 'sform'} was taken."
+        )
+    if header["qform_code"] and np.linalg.det(header.get_qform()) * np.linalg.det(affine) < 0:
+        notes.append("Its sform and qform are mirror images. The sform was taken: check left and right.")
+    return affine, tuple(notes)

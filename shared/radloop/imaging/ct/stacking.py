@@ -1,6 +1,8 @@
 """Slices into a volume: ordered along their normal, and resampled where they do not lie on one grid."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -19,18 +21,25 @@ _WIDEST_GAP_RATIO = 5.5
 _AIR = -1000
 
 
-def stack(datasets: Iterable[Dataset]) -> tuple[Volume, str | None]:
-    """The volume, and a word on how it was resampled, if it was. The datasets share one grid."""
+def stack(datasets: Iterable[Dataset]) -> Volume:
+    """The datasets share one grid."""
     found: list[Plane] = []
     for dataset in datasets:
         found += slices_of(dataset)
         check_volume_size(len(found), *found[0].hounsfield.shape)
+    return stack_planes(found)
+
+
+def stack_planes(found: list[Plane]) -> Volume:
+    """It empties the list, so that the slices are held only once."""
     grid = found[0].grid
     found.sort(key=lambda each: depth(grid, each.position))
     positions = [found[0].position]
     planes = [found[0].hounsfield]
-    for _, position, plane in found[1:]:
+    depths_of = defaultdict(list, {found[0].acquisition: [depth(grid, positions[0])]})
+    for _, position, plane, acquisition in found[1:]:
         if depth(grid, position - positions[-1]) > _SAME_PLACE_MM:
+            depths_of[acquisition].append(depth(grid, position))
             positions.append(position)
             planes.append(plane)
         elif not np.array_equal(plane, planes[-1]):
@@ -38,7 +47,8 @@ def stack(datasets: Iterable[Dataset]) -> tuple[Volume, str | None]:
                 "Different slices lie at the same position, as when a series holds several phases. "
                 "Export each phase as a series of its own."
             )
-    del found
+    found.clear()
+    _check_one_pass(depths_of.values())
     if len(planes) < 2:
         raise Unreadable("The series has only one slice with this orientation and size, so it is no volume.")
 
@@ -68,7 +78,18 @@ def stack(datasets: Iterable[Dataset]) -> tuple[Volume, str | None]:
     affine = np.eye(4)
     affine[:3, :3] = np.stack([across * grid[3], down * grid[2], np.cross(across, down) * step], 1)
     affine[:3, 3] = positions[0] + affine[:3, :2] @ corner
-    return Volume(values, affine).canonical(), f"Resampled: {', and '.join(notes)}." if notes else None
+    volume = Volume(values, affine).canonical()
+    return volume.noting(f"Resampled: {', and '.join(notes)}.") if notes else volume
+
+
+def _check_one_pass(acquisitions: Iterable[list[float]]) -> None:
+    """Each has its slices' depths, in order. A stepping scanner's acquisitions follow one another."""
+    for earlier, later in pairwise(sorted(each for each in acquisitions if len(each) > 1)):
+        if later[1] < earlier[-1] and later[0] < earlier[-2]:
+            raise Unreadable(
+                "The series holds two acquisitions that overlap, so its slices are not one volume. "
+                "Export each as a series of its own."
+            )
 
 
 def is_even(depths: Sequence[float]) -> bool:

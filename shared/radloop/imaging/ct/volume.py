@@ -30,6 +30,18 @@ class Volume:
     oriented: bool = True
     # False if the file did not say in what unit its voxels are sized. Models take them for millimetres.
     millimetres: bool = True
+    # Sentences on what was done to it on the way in. They are not part of its stored file.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def note(self) -> str | None:
+        return " ".join(self.notes) or None
+
+    def noting(self, *notes: str) -> "Volume":
+        return replace(self, notes=self.notes + notes)
+
+    def without_orientation(self) -> "Volume":
+        return replace(self, oriented=False)
 
     @property
     def spacing(self) -> NDArray[np.float64]:

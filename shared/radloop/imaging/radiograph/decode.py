@@ -1,7 +1,7 @@
 """The one decoder. Uploads, predictions and stored files all come through here."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,13 +16,17 @@ from radloop.imaging.dicom import decode_pixels, read_dicom, set_pixels, write_d
 from radloop.imaging.radiograph.display import dicom_picture, frame_attributes, numbers
 from radloop.imaging.radiograph.picture import Picture, decode_png, encode_png
 from radloop.imaging.radiograph.raster import read_raster
+from radloop.imaging.retention import retain_fields
 from radloop.inputs import formats
-from radloop.inputs.errors import Unreadable
+from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.inputs.patient_ids import real_patient_id
 from radloop.platform.keys import Keys
+from radloop.schemas.imaging import HeaderField
 
 DICOM = "application/dicom"
 PNG = "image/png"
+# By the name of their SOP class. They have pixels, but are slices or maps.
+_OTHER_KINDS = ("CT Image", "MR Image", "PET Image", "Positron", "Segmentation", "RT Dose", "Parametric Map")
 
 
 @dataclass(frozen=True)
@@ -69,15 +73,21 @@ def hold_reason(header: Dataset) -> str | None:
     return None
 
 
+def check_is_radiograph(header: Dataset) -> None:
+    kind = uid.UID(str(header.get("SOPClassUID")))
+    if kind.keyword and any(words in kind.name for words in _OTHER_KINDS):
+        raise NotAnImage(f"It is not a radiograph, but {kind.name.removesuffix(' Storage')}.")
+
+
 def header_text(header: Dataset, keyword: str) -> str | None:
     return _text(header, keyword).upper()[:64] or None
 
 
-def decode(name: str, data: bytes, keys: Keys) -> Decoded:
+def decode(name: str, data: bytes, keys: Keys, retain: Collection[HeaderField] = ()) -> Decoded:
     """Raises `Unreadable`, or its kind `NotAnImage`, with the cause."""
     kind = formats.recognise(name, data)
-    if kind is formats.Format.NIFTI:
-        raise Unreadable("It is a NIfTI volume, which only a CT project takes.")
+    if kind in formats.VOLUMES:
+        raise Unreadable("It is a NIfTI, MetaImage or NRRD volume, which only a CT project takes.")
     if kind is formats.Format.RASTER:
         values = read_raster(data)
         digest = pixel_digest(values, inverted=False)
@@ -89,7 +99,7 @@ def decode(name: str, data: bytes, keys: Keys) -> Decoded:
         dataset = read_dicom(data)
         values, photometric = decode_pixels(dataset)
         digest = pixel_digest(values, inverted=photometric == "MONOCHROME1")
-        header, source = clean_header(dataset, keys, digest)
+        header, source = clean_header(dataset, keys, digest, retain)
         set_pixels(header, values, photometric)
         return Decoded(values, dicom_picture(header, values), digest, header, DICOM, source)
 
@@ -116,7 +126,9 @@ def to_picture(values: NDArray[Any], dataset: Dataset | None) -> Picture:
     return Picture.from_samples(values) if dataset is None else dicom_picture(dataset, values)
 
 
-def clean_header(dataset: Dataset, keys: Keys, digest: bytes) -> tuple[Dataset, SourceIds]:
+def clean_header(
+    dataset: Dataset, keys: Keys, digest: bytes, retain: Collection[HeaderField]
+) -> tuple[Dataset, SourceIds]:
     """De-identified and without pixels; and what it said before. `digest` stands in for UIDs that it lacks."""
     source = SourceIds(
         patient_id=real_patient_id(_text(dataset, "PatientID")),
@@ -127,6 +139,7 @@ def clean_header(dataset: Dataset, keys: Keys, digest: bytes) -> tuple[Dataset, 
         sop_uid=_text(dataset, "SOPInstanceUID"),
     )
     header = deidentify(dataset, new_uid=keys.uid, patient=_pseudonym(keys, source, digest))
+    retain_fields(dataset, header, retain)
     header.SOPClassUID = header.get("SOPClassUID") or uid.SecondaryCaptureImageStorage
     if dataset.file_meta.TransferSyntaxUID in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
         header.LossyImageCompression = "01"  # the stored syntax will no longer say so

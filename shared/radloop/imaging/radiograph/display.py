@@ -1,6 +1,7 @@
 """From stored DICOM values to what a radiologist sees: modality LUT, then VOI, then one inversion."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,13 @@ class _Voi(NamedTuple):
 
 def dicom_picture(dataset: Dataset, values: NDArray[Any]) -> Picture:
     """`dataset` is in the stored form, so its lookup tables are little endian."""
+    picture = _picture(dataset, values)
+    if len(ratio := numbers(dataset, "PixelAspectRatio")) == 2 and min(ratio) > 0:
+        return replace(picture, facts={"pixel_aspect": ratio[0] / ratio[1]})
+    return picture
+
+
+def _picture(dataset: Dataset, values: NDArray[Any]) -> Picture:
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         return Picture.from_samples(np.ascontiguousarray(apply_color_lut(values, dataset)[..., :3]))
     if values.ndim == 3:

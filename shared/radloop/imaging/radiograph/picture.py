@@ -1,5 +1,6 @@
 """A decoded image, ready to be shown or embedded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,7 +30,7 @@ class Picture:
     # `black` and `white` in the file's own values, where those are not the levels. In MONOCHROME1 they fall.
     window: tuple[float, float] | None = None
     # Anything more that a viewer should know.
-    facts: dict[str, bool] = field(default_factory=dict)
+    facts: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def from_samples(cls, samples: NDArray[Any]) -> "Picture":
@@ -70,7 +71,8 @@ class Picture:
             "black": black,
             "white": white,
             "window": self.window or (black, white),
-        } | self.facts
+            **self.facts,
+        }
 
     def rendered_jpeg(self) -> bytes:
         return bytes(imagecodecs.jpeg8_encode(self.grey() if self.colour is None else self.colour, level=92))

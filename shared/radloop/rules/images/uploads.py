@@ -2,14 +2,15 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import PurePosixPath
 
 from radloop.inputs import formats
 from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.inputs.limits import MAX_FILE_BYTES
+from radloop.inputs.volume_headers import with_voxels
 from radloop.schemas.images import FileResult, Verdict
 
 MAX_ARCHIVE_BYTES = 8 * 2**30
@@ -33,8 +34,9 @@ def refusal(name: str, error: Unreadable) -> FileResult:
 
 def unpack(uploads: Iterable[Upload]) -> Iterator[Upload | FileResult]:
     """Each file, with zips replaced by their members one at a time, or by a verdict."""
+    sent = {each.name: each.data for each in uploads} if isinstance(uploads, list) else {}
     for upload in uploads:
-        yield from _Unpacker().files(upload, depth=0)
+        yield from _Unpacker().files(upload, sent.get, depth=0)
 
 
 class _Unpacker:
@@ -43,15 +45,24 @@ class _Unpacker:
     def __init__(self) -> None:
         self._bytes = self._files = 0
 
-    def files(self, upload: Upload, depth: int) -> Iterator[Upload | FileResult]:
-        if formats.sniff(upload.data[: formats.HEAD_BYTES]) is not formats.Format.ZIP:
-            yield upload
-            return
+    def files(
+        self, upload: Upload, other_file: Callable[[str], bytes | None], depth: int
+    ) -> Iterator[Upload | FileResult]:
+        """`other_file` gives, by its name, one that came in the same request or zip."""
         try:
+            if formats.sniff(upload.data[: formats.HEAD_BYTES]) is not formats.Format.ZIP:
+                folder = upload.name[: upload.name.rfind("/") + 1]
+                yield replace(upload, data=with_voxels(upload.data, lambda name: other_file(folder + name)))
+                return
             archive, members = self._open(upload.data, depth)
         except Unreadable as error:
             yield refusal(upload.name, error)
             return
+        named = {f"{upload.name}/{member.filename}": member for member in members}
+
+        def other_member(name: str) -> bytes | None:
+            return _read(archive, named[name]) if name in named else None
+
         discs = formats.dicom_discs(PurePosixPath(member.filename) for member in members)
         for member in members:
             name = f"{upload.name}/{member.filename}"
@@ -63,7 +74,7 @@ class _Unpacker:
             except Unreadable as error:
                 yield refusal(name, error)
             else:
-                yield from self.files(Upload(name, data, upload.patient), depth + 1)
+                yield from self.files(replace(upload, name=name, data=data), other_member, depth + 1)
 
     def _open(self, data: bytes, depth: int) -> tuple[zipfile.ZipFile, list[zipfile.ZipInfo]]:
         if depth >= MAX_ARCHIVE_DEPTH:

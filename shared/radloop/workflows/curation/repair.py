@@ -85,7 +85,7 @@ def _original(backend: Backend, image: Image) -> Picture | Volume:
         if not slices:
             raise
     with suppress(Unreadable):
-        volume, _ = stack(read_object(backend.objects, storage.file_key(each), read_dicom) for each in slices)
+        volume = stack(read_object(backend.objects, storage.file_key(each), read_dicom) for each in slices)
         if volume.digest == image.pixel_digest:
             backend.objects.put(storage.file_key(image.storage_id), write_nifti(volume))
             return volume

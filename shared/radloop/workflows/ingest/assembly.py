@@ -58,9 +58,8 @@ def assemble(backend: Backend, image_id: UUID, *, only_if_due: bool = False) -> 
             return image, series.copy_of if series else None
         columns: dict[str, Any] = {}
         try:
-            volume, note = stack(
-                read_object(backend.objects, storage.file_key(each), read_dicom) for each in files
-            )
+            volume = stack(read_object(backend.objects, storage.file_key(each), read_dicom) for each in files)
+            note = volume.note
             columns = volume_columns(volume) | {"storage_id": save_volume(backend.objects, volume)}
         except Unreadable as error:
             note = str(error)

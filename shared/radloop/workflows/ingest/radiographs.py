@@ -6,14 +6,24 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from uuid import UUID, uuid4
 
+import numpy as np
 from pydicom.uid import SecondaryCaptureImageStorage
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
 from radloop.imaging.ct.nifti import NIFTI
-from radloop.imaging.radiograph.decode import Decoded, SourceIds, decode, header_text, hold_reason
-from radloop.inputs.errors import Unreadable
+from radloop.imaging.radiograph.decode import (
+    Decoded,
+    SourceIds,
+    check_is_radiograph,
+    decode,
+    header_text,
+    hold_reason,
+)
+from radloop.inputs.errors import NotAnImage, Unreadable
+from radloop.inputs.limits import MOST_MASK_VALUES
+from radloop.inputs.names import named_like_a_mask
 from radloop.inputs.patient_ids import real_patient_id
 from radloop.rules.audit import record
 from radloop.rules.images import storage
@@ -78,7 +88,10 @@ def _prepare(
     if isinstance(upload, FileResult):
         return upload
     try:
-        decoded = decode(upload.name, upload.data, backend.keys)
+        decoded = decode(upload.name, upload.data, backend.keys, project.settings.keep_from_dicom)
+        check_is_radiograph(decoded.header)
+        if named_like_a_mask(upload.name) and len(np.unique(decoded.picture.levels)) <= MOST_MASK_VALUES:
+            raise NotAnImage("It has only a few values, so it is a mask. Import masks with `radloop masks`.")
         if own_uid:
             decoded.header.SOPInstanceUID = f"2.25.{uuid4().int}"
         row = _new_row(project, decoded)

@@ -94,7 +94,7 @@ def _prepare(
         return upload
     try:
         with one_volume(upload.data):
-            found = decode_ct(upload.name, upload.data, backend.keys)
+            found = decode_ct(upload.name, upload.data, backend.keys, project.settings.keep_from_dicom)
             if isinstance(found, Volume):
                 row = _volume_row(backend, project, found)
                 twin = duplicate_of(backend, row)
@@ -119,6 +119,7 @@ def _volume_row(backend: Backend, project: Project, volume: Volume) -> Image:
         patient_pseudonym=backend.keys.digest("study", name).hex(),
         sop_class_uid=CTImageStorage,
         status=ImageStatus.READY,
+        status_reason=volume.note,
         **columns,
         **uids,
     )

@@ -1,5 +1,6 @@
 """CT: a NIfTI file, or a series of DICOM slices, is one image."""
 
+import re
 from pathlib import PurePosixPath
 
 from radloop.backend import Backend
@@ -58,4 +59,4 @@ def model_inputs(backend: Backend, project: Project, files: Files) -> Inputs:
 
 
 def _stem(name: str) -> str:
-    return name.removesuffix(".gz").removesuffix(".nii")
+    return re.sub(r"\.(nii(\.gz)?|mh[ad]|nrrd|nhdr)$", "", name)

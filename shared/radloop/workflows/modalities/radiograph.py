@@ -1,7 +1,7 @@
 """Radiographs: each file is one image."""
 
 from radloop.backend import Backend
-from radloop.imaging.radiograph.decode import decode
+from radloop.imaging.radiograph.decode import check_is_radiograph, decode
 from radloop.imaging.radiograph.picture import Picture
 from radloop.inputs.errors import Unreadable
 from radloop.platform.objects.store import ObjectStore
@@ -18,10 +18,9 @@ ingest = ingest_radiographs
 def model_inputs(backend: Backend, project: Project, files: Files) -> Inputs:
     for number, name, data in files:
         try:
-            yield (
-                [number],
-                decode(name, data, backend.keys).picture.preview_png(project.settings.remove_drawings),
-            )
+            decoded = decode(name, data, backend.keys)
+            check_is_radiograph(decoded.header)
+            yield [number], decoded.picture.preview_png(project.settings.remove_drawings)
         except Unreadable as error:
             yield [number], error
 

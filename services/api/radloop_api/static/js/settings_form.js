@@ -27,7 +27,7 @@ export function settingsForm(form, path) {
   /** @param {HTMLInputElement} input */
   function valueOf(input) {
     if (input.type === "checkbox") return input.checked;
-    if (Array.isArray(seen[input.name])) return input.value.split(",").filter((item) => item.trim());
+    if (Array.isArray(seen[input.name])) return input.value.split(",").flatMap((item) => item.trim() || []);
     return input.matches("textarea") ? input.value : input.value.trim() || null;
   }
 

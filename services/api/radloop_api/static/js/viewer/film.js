@@ -3,7 +3,7 @@ import { send } from "../api.js";
 
 /** @typedef {{width: number, height: number, samples: Uint8Array | Uint16Array}} Level */
 /** @typedef {{id: string, view: string | null, synthetic: boolean, spacing: number[] | null, frames: number, slice_spacing: number | null}} View */
-/** @typedef {View & {width: number, height: number, channels: number, black: number, white: number, window: number[], levels: Level[]} & OfVolume} Film */
+/** @typedef {View & {width: number, height: number, channels: number, black: number, white: number, window: number[], pixel_aspect?: number, levels: Level[]} & OfVolume} Film */
 /** @typedef {{hounsfield?: boolean, oriented?: boolean, millimetres?: boolean, tint?: Uint16Array}} OfVolume `tint` is a mask, plus 32,768. */
 
 const SMALLEST_SIDE = 512;

@@ -41,7 +41,7 @@ export class Viewport {
   /** CSS pixels for each stored pixel. They differ across and down if the stored pixels are not square. */
   get scale() {
     const { width, height, spacing } = this.film ?? { width: 1, height: 1, spacing: null };
-    const tall = spacing ? spacing[0] / spacing[1] : 1;
+    const tall = spacing ? spacing[0] / spacing[1] : (this.film?.pixel_aspect ?? 1);
     const x = this.zoom * Math.min(this.canvas.clientWidth / width, this.canvas.clientHeight / (height * tall));
     return { x, y: x * tall };
   }
