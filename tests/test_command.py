@@ -72,7 +72,7 @@ def test_an_interrupted_import_resumes(site, radloop, tmp_path, monkeypatch):
     project, sent, upload = site.project(), [], Client.upload_images
     write(tmp_path, {f"films/{n:03}.png": noise_png() for n in range(150)})
 
-    def flaky(self, project, files, patients):
+    def flaky(self, project, files, patients, cohort):
         if files[0][0] == "films/128.png" and "failed" not in sent:
             sent.append("failed")
             raise Unavailable("The connection failed.")
@@ -94,7 +94,7 @@ def test_labels_from_folders(site, radloop, tmp_path):
     project, both = site.project(), noise_png()
     files = {"MASS/1.png": noise_png(), "normal/x/1.png": noise_png(), "misc/1.png": noise_png()}
     write(tmp_path / "set", files | {"MASS/2.png": both, "effusion/2.png": both})
-    assert "set/misc/1.png: No folder" in radloop("import", project, "set", "--labels-from-folders")
+    assert "(set/misc/1.png): No folder" in radloop("import", project, "set", "--labels-from-folders")
     mapped, labels = file_map(tmp_path, project), site.labels(project)
     rows = [
         labels[mapped[f"set/{name}"]["image_id"]] for name in ("MASS/1.png", "normal/x/1.png", "MASS/2.png")
@@ -106,7 +106,9 @@ def test_labels_from_folders(site, radloop, tmp_path):
 def test_mistakes_are_named_before_anything_is_sent(site, radloop, tmp_path):
     project = site.project()
     write(tmp_path, {"films/a.png": noise_png(), "bad.csv": b"x,y\n1,2"})
-    assert "no header row" in radloop("import", project, "films", "--labels", "bad.csv", fails=True)
+    assert "Its headings are 'x', 'y'" in radloop(
+        "import", project, "films", "--labels", "bad.csv", fails=True
+    )
     assert "No folder is named" in radloop("import", project, "films", "--labels-from-folders", fails=True)
     assert "not an import map" in radloop("import", project, "films", "--map", "bad.csv", fails=True)
     assert "no file or folder" in radloop("import", project, "flims", fails=True)

@@ -9,7 +9,7 @@ import torch
 from huggingface_hub.constants import HF_HOME
 
 from radloop.errors import Invalid
-from radloop.inputs.table_findings import infer_findings
+from radloop.inputs.tables.inference import infer_findings
 from radloop_worker.learning.generators.cagan.presets import PRESETS
 from radloop_worker.simulation import generation
 from radloop_worker.simulation.dataset import Dataset

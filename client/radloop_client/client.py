@@ -13,13 +13,14 @@ from pydantic_core import to_jsonable_python
 from radloop.errors import NotFound
 from radloop.schemas.audit import AuditCheck, AuditEventOut
 from radloop.schemas.base import fold
-from radloop.schemas.boxes import BoxesResult, Rectangle
+from radloop.schemas.boxes import Rectangle
 from radloop.schemas.cycles import CycleOut
 from radloop.schemas.dicomweb import PullResult
 from radloop.schemas.flags import FlagOut
 from radloop.schemas.images import FileResult, ImageOut, ImagePage, ReviewResult, UploadResults
+from radloop.schemas.imports import ImportOut, MasksResult, TableResult, Undone
 from radloop.schemas.jobs import ACTIVE
-from radloop.schemas.labels import Case, Disputes, Doubt, ReadOut, TableResult
+from radloop.schemas.labels import Case, Disputes, Doubt, ReadOut
 from radloop.schemas.models import CurvePoint, FinalReport, ModelOut, VersionComparison
 from radloop.schemas.patients import Erasure
 from radloop.schemas.predictions import Prediction, Predictions
@@ -141,34 +142,62 @@ class Client(Connection):
     # Images and labels
 
     def upload_images(
-        self, project_id: int, files: Iterable[File], patients: Sequence[str] = ()
+        self,
+        project_id: int,
+        files: Iterable[File],
+        patients: Sequence[str] = (),
+        *,
+        cohort: str | None = None,
     ) -> list[FileResult]:
         """`patients` has an id, or "", for each file."""
         path = f"/projects/{project_id}/images"
-        data = {"patients": list(patients)}
-        return self._call(UploadResults, "POST", path, files=_parts("files", files), data=data).results
+        options = {"data": {"patients": list(patients)}, "params": _given(cohort=cohort)}
+        return self._call(UploadResults, "POST", path, files=_parts("files", files), **options).results
 
     def upload_masks(self, project_id: int, files: Iterable[File]) -> list[FileResult]:
-        return self._call(
-            UploadResults, "POST", f"/projects/{project_id}/masks", files=_parts("files", files)
-        ).results
+        return self.import_masks(project_id, files).results
 
-    def upload_labels(self, project_id: int, table: File, *, ignore_unknown: bool = False) -> TableResult:
-        path = f"/projects/{project_id}/labels"
-        params = {"ignore_unknown": ignore_unknown}
-        return self._call(TableResult, "POST", path, files=_parts("file", [table]), params=params)
-
-    def label_from_folders(self, project_id: int, results: Iterable[FileResult]) -> TableResult:
-        """Label uploaded images by the folders in the names that they were sent under."""
-        file = ("results.json", UploadResults(results=list(results)).model_dump_json().encode())
+    def import_masks(
+        self, project_id: int, files: Iterable[File], *, dry_run: bool = False, import_id: int | None = None
+    ) -> MasksResult:
+        """With the `import_id` of an earlier reply, these are more files of that set."""
+        params = _given(dry_run=dry_run, import_id=import_id)
         return self._call(
-            TableResult, "POST", f"/projects/{project_id}/labels/from-folders", files=_parts("file", [file])
+            MasksResult, "POST", f"/projects/{project_id}/masks", files=_parts("files", files), params=params
         )
 
-    def upload_boxes(self, project_id: int, file: File, *, side: int | None = None) -> BoxesResult:
-        path = f"/projects/{project_id}/boxes"
-        params = {"side": side} if side else {}
-        return self._call(BoxesResult, "POST", path, files=_parts("file", [file]), params=params)
+    def upload_labels(self, project_id: int, table: File, **options: Any) -> TableResult:
+        """`options` are `dry_run`, `confirm` and the fields of `TableMapping`."""
+        return self._upload_table(f"/projects/{project_id}/labels", table, options)
+
+    def upload_boxes(self, project_id: int, file: File, **options: Any) -> TableResult:
+        """`options` are those of `upload_labels`."""
+        return self._upload_table(f"/projects/{project_id}/boxes", file, options)
+
+    def label_from_folders(
+        self, project_id: int, results: Iterable[FileResult], **options: Any
+    ) -> TableResult:
+        """Label uploaded images by the folders in the names that they were sent under."""
+        file = ("results.json", UploadResults(results=list(results)).model_dump_json().encode())
+        return self._upload_table(f"/projects/{project_id}/labels/from-folders", file, options)
+
+    def _upload_table(self, path: str, file: File, options: Mapping[str, Any]) -> TableResult:
+        return self._call(TableResult, "POST", path, files=_parts("file", [file]), params=_given(**options))
+
+    def table_problems(self, project_id: int, file: File, kind: str = "labels", **mapping: Any) -> bytes:
+        """Every problem that importing it as `labels` or `boxes` would have, as CSV."""
+        params = _given(problems_csv=True, **mapping)
+        return self.request(
+            "POST", f"/projects/{project_id}/{kind}", files=_parts("file", [file]), params=params
+        ).content
+
+    def imports(self, project_id: int, limit: int | None = None) -> list[ImportOut]:
+        """Newest first."""
+        return all_pages(partial(self._page, list[ImportOut], f"/projects/{project_id}/imports"), limit)
+
+    def undo_import(self, project_id: int, import_id: int, *, dry_run: bool = False) -> Undone:
+        path = f"/projects/{project_id}/imports/{import_id}"
+        return self._call(Undone, "DELETE", path, params={"dry_run": dry_run}, repeatable=dry_run)
 
     def pull(self, project_id: int, pacs: str, query: Mapping[str, str]) -> Iterator[FileResult]:
         offset: int | None = 0
@@ -179,7 +208,12 @@ class Client(Connection):
             offset = page.next_offset
 
     def images(
-        self, project_id: int, *, limit: int | None = None, offset: int = 0, **query: str | int | bool
+        self,
+        project_id: int,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+        **query: str | int | bool | list[str],
     ) -> ImagePage:
         """All that match, or the first `limit` from `offset` on. `total` counts them all."""
         totals = []
@@ -362,6 +396,10 @@ class Client(Connection):
 
 def _user(name: str) -> str:
     return f"/users/{quote(name, safe='')}"
+
+
+def _given(**params: Any) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if value is not None}
 
 
 def _parts(field: str, files: Iterable[File]) -> list[tuple[str, tuple[str, bytes]]]:

@@ -1,6 +1,8 @@
 """Finding the files under the paths that a user names, and sending them in batches."""
 
 import os
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from radloop.errors import Invalid
 from radloop.inputs import formats
+from radloop.inputs.limits import MAX_TABLE_BYTES
 from radloop.inputs.names import image_name
 from radloop.inputs.volume_headers import read_image_file
 
@@ -86,3 +89,21 @@ def _walk(path: Path, entered: set[Path]) -> Iterator[Path]:
         entered.add(path.resolve())
         for child in sorted(path.iterdir()):
             yield from _walk(child, entered)
+
+
+def tables_among(files: Sequence[SourceFile]) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each file that may be a table, also within zips. Sidecars, being many, come last."""
+    named = [file for file in files if formats.named_like_a_table(file.name) and file.size <= MAX_TABLE_BYTES]
+    named.sort(key=lambda file: file.path.suffix.lower() in (".json", ".xml", ".txt"))
+    for file in named[: formats.MOST_TABLES]:
+        with suppress(OSError):
+            yield file.name, file.path.read_bytes()
+    for file in (each for each in files if each.path.suffix.lower() == ".zip"):
+        with (
+            suppress(OSError, RuntimeError, zipfile.BadZipFile, zlib.error),
+            zipfile.ZipFile(file.path) as archive,
+        ):
+            inside = [each for each in archive.infolist() if formats.named_like_a_table(each.filename)]
+            for member in inside[: formats.MOST_TABLES]:
+                if member.file_size <= MAX_TABLE_BYTES:
+                    yield f"{file.name}/{member.filename}", archive.read(member)

@@ -10,7 +10,7 @@ from radloop.schemas.projects import ProjectOut
 from radloop_client.client import Client
 from radloop_client.connection import ApiError
 from radloop_client.file_map import FileMap
-from radloop_client.importing import import_files
+from radloop_client.importing import Belonging, import_files
 from radloop_client.sources import SourceFile, find_files
 
 
@@ -28,7 +28,11 @@ def watch(
                 f for f in present if f in previous and f not in tried and not file_map.earlier_results(f)
             ]
             previous = set(present)
-            results = import_files(client, project, ready, {}, file_map, lambda _: None)[0] if ready else []
+            results = (
+                import_files(client, project, ready, Belonging(), file_map, lambda _: None)[0]
+                if ready
+                else []
+            )
             tried = (tried | set(ready)) & previous
             yield results
         except (RadloopError, OSError) as error:

@@ -4,6 +4,11 @@
 class RadloopError(Exception):
     status = 500
 
+    def __init__(self, message: str, **extensions: object) -> None:
+        """`extensions` become further members of the problem reply."""
+        super().__init__(message)
+        self.extensions = extensions
+
 
 class NotSignedIn(RadloopError):
     status = 401

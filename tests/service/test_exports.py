@@ -153,7 +153,7 @@ def test_boxes_in_by_nihs_file_and_out_and_in_again_by_coco(site):
     )
     later = json.loads(site.exported(project, "coco"))["annotations"]
     assert [each["bbox"] for each in later if each not in coco["annotations"]] == [[1.5, 2, 1.5, 2]]
-    with refused(422, "not a COCO file"):
+    with refused(422, "cannot be read as COCO"):
         add_boxes(site, project, '{"images": []}')
 
 

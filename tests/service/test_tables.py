@@ -18,7 +18,7 @@ def test_not_read_absent_and_uncertain_stay_apart_from_table_to_export(site):
     )
     assert (result.imported, result.problems) == (3, [])
     assert [cells(site, project, image) for image in images[:3]] == [("1", "0"), ("-1", ""), ("", "0")]
-    assert [task.image_id for task in drain(site.admin, project)] == [images[3]]
+    assert {task.image_id for task in drain(site.user("reader", project), project)} == set(images[1:])
 
 
 def test_importing_twice_or_importing_our_export_changes_nothing(site):
@@ -70,19 +70,24 @@ def test_images_are_found_by_path_alias_or_uid_and_the_rest_is_reported(site):
         "nowhere.png,Mass",
         "patient2/view1.jpg,Efusion",
         "twice.png,Mass",
-        "twice.png,Effusion",
+        "twice.png,No Finding",
     )
     assert [problem.row for problem in result.problems] == [3, 4, 7, 8, 9, 10]
+    assert result.problem_counts == {
+        "ambiguous_image": 1,
+        "unknown_image": 2,
+        "unknown_finding": 1,
+        "disagreement": 2,
+    }
     assert result.imported == len(site.labels(project)) == 3
     assert [cells(site, project, images[n]) for n in (0, 2, 4)] == [("0", "1"), ("1", "0"), ("1", "1")]
 
 
-def test_an_unusable_table_is_refused_with_the_cause(site):
+def test_an_unusable_table_is_refused_with_its_headings(site):
     project = site.project()
-    with refused(422, "no header row"):
+    with refused(422, "Its headings are 'a', 'b'"):
         site.add_table(project, "a,b", "1,2")
-    with refused(422, "not UTF-8"):
-        site.admin.upload_labels(project, ("t.csv", "file,findings\né.png,Mass".encode("cp1252")))
+    assert site.admin.imports(project) == []
 
 
 def test_exported_text_stays_text_in_a_spreadsheet(site):
@@ -90,6 +95,6 @@ def test_exported_text_stays_text_in_a_spreadsheet(site):
     site.add_images(project, 1)
     drain(site.admin, project, lambda task: {"=1+1": "uncertain"})
     header, row = site.exported(project).decode("utf-8-sig").splitlines()
-    assert header == "image_id,split,synthetic,'=1+1,'@cmd,'-x"
-    assert row.endswith(",0,-1,,")
+    assert header == "image_id,split,synthetic,'=1+1,'@cmd,'-x,patient,study,view"
+    assert ",0,-1,,," in row
     assert site.admin.upload_labels(project, ("export.csv", site.exported(project))).imported == 1

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from radloop.errors import RadloopError
-from radloop_client.cli import admin, data, images, learning, projects, users
+from radloop_client.cli import admin, data, images, learning, projects, tables, users
 
 
 def main(*more_commands: typer.Typer) -> None:
@@ -15,7 +15,7 @@ def main(*more_commands: typer.Typer) -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for commands in (*more_commands, admin.app, data.app, learning.app):
+    for commands in (*more_commands, admin.app, data.app, tables.app, learning.app):
         app.add_typer(commands)
     app.add_typer(projects.app, name="project")
     app.add_typer(images.app, name="images")

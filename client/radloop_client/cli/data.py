@@ -1,37 +1,31 @@
-"""Images and labels, in and out."""
+"""Images in, and everything out."""
 
 import sys
-from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from radloop_client.cli.terminal import ProjectName, open_project, pairs, progress_bar, warn
+from radloop_client.cli import mapping as options
+from radloop_client.cli.reports import report_files, report_table
+from radloop_client.cli.tables import found_tables, import_found
+from radloop_client.cli.terminal import Paths, ProjectName, open_project, pairs, progress_bar, warn
 
 if TYPE_CHECKING:
-    from radloop.schemas.base import RowProblem
-    from radloop.schemas.images import FileResult
-    from radloop.schemas.labels import TableResult
     from radloop.schemas.projects import ProjectOut
     from radloop_client.file_map import FileMap
 
 app = typer.Typer()
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")]
-Table = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
-IgnoreUnknown = Annotated[
-    bool, typer.Option("--ignore-unknown", help="Pass over findings that the project lacks.")
-]
 MapPath = Annotated[
     Path | None,
     typer.Option("--map", help="Where to write each file's image id. Default: radloop-import-ID.csv."),
 ]
-_MOST_SHOWN = 20
 
 
 @app.command("import")
 def import_images(
+    context: typer.Context,
     name: ProjectName,
     paths: Paths,
     labels: Annotated[
@@ -41,26 +35,50 @@ def import_images(
     labels_from_folders: Annotated[
         bool, typer.Option("--labels-from-folders", help="Label each image with the name of its folder.")
     ] = False,
+    tables: Annotated[
+        bool,
+        typer.Option(
+            "--tables", help="Also import the label, split and box files that lie among the images."
+        ),
+    ] = False,
     map_path: MapPath = None,
-    ignore_unknown: IgnoreUnknown = False,
+    cohort: options.Cohort = None,
+    column: options.Column = None,
+    rename: options.Rename = None,
+    keep: options.Keep = None,
+    covers: options.Covers = None,
+    ignore_unknown: options.IgnoreUnknown = False,
+    sheet: options.Sheet = None,
+    split: options.Split = None,
+    issuer: options.Issuer = None,
+    reader: options.Reader = None,
 ) -> None:
     """Import images. Run it again to resume, or to add what is new."""
+    from radloop.schemas.imports import TableMapping
     from radloop_client import importing
-    from radloop_client.sources import find_files
+    from radloop_client.sources import find_files, tables_among
 
+    mapping = options.mapping_of(context)
+    for_any_table = {key: mapping[key] for key in mapping.keys() & {"cohort", "rename", "ignore_unknown"}}
     if labels and labels_from_folders:
         raise typer.BadParameter("Give --labels or --labels-from-folders, not both.")
+    if not labels and (stray := sorted(mapping.keys() - for_any_table.keys())):
+        raise typer.BadParameter(f"--{stray[0]} is about a table. Name one with --labels.")
     client, project = open_project(name)
     file_map = _file_map(project, map_path)
     files = [file for file in find_files(paths) if not file_map.is_own(file.path)]
     # Whatever can be wrong with the labels is found before the long part begins.
-    table = labels.read_bytes() if labels else None
-    patients = importing.patients_from_table(table, project, files) if table is not None else {}
+    table = (labels.name, labels.read_bytes()) if labels else None
+    patients = {}
+    if table:
+        client.upload_labels(project.id, table, dry_run=True, **mapping)
+        patients = importing.patients_from_table(table[1], TableMapping(**mapping), project, files)
     if labels_from_folders:
         importing.check_folder_labels(project, files)
 
     with progress_bar("Importing", len(files)) as advance:
-        results, resumed = importing.import_files(client, project, files, patients, file_map, advance)
+        belonging = importing.Belonging(patients, cohort)
+        results, resumed = importing.import_files(client, project, files, belonging, file_map, advance)
     if project.modality == "ct":
         with progress_bar("Assembling volumes", len(results)) as advance:
             results = importing.complete_series(client, results, advance)
@@ -70,12 +88,17 @@ def import_images(
         typer.echo(f"{resumed:,} of these files had been sent by an earlier run.")
     typer.echo(f"Each file's verdict and image id is in {file_map.path}")
 
+    others = (each for each in tables_among(files) if not table or each[1] != table[1])
+    if tables:
+        import_found(
+            client, project.id, found_tables(client, project.id, others, for_any_table), for_any_table
+        )
     if labels_from_folders:
-        result = client.label_from_folders(project.id, results)
-        show_some([f"{problem.file}: {problem.reason}" for problem in result.problems])
-        typer.echo(f"Labels for {result.imported:,} images, problems: {len(result.problems):,}")
-    elif table is not None:
-        _report_table(client.upload_labels(project.id, ("table", table), ignore_unknown=ignore_unknown))
+        report_table(client.label_from_folders(project.id, results), "labels")
+    elif table:
+        report_table(client.upload_labels(project.id, table, **mapping), "labels")
+    if not tables and (names := [name for name, _ in others]):
+        warn(f"These may hold labels or boxes, which --tables imports: {', '.join(names)}")
     if not any(result.image_id for result in results):
         sys.exit("radloop: no image was found.")
 
@@ -117,50 +140,6 @@ def pull(
     report_files(results)
 
 
-@app.command("boxes")
-def import_boxes(
-    name: ProjectName,
-    file: Table,
-    side: Annotated[
-        int | None, typer.Option(min=1, help="They were drawn on square copies of this size.")
-    ] = None,
-) -> None:
-    """Import boxes from a table, such as NIH's, or from COCO JSON."""
-    client, project = open_project(name)
-    result = client.upload_boxes(project.id, file, side=side)
-    report_rows(result.problems)
-    typer.echo(f"Boxes: {result.imported:,}, problems: {len(result.problems):,}")
-    if result.problems and not result.imported:
-        raise typer.Exit(1)
-
-
-@app.command("labels")
-def import_labels(name: ProjectName, table: Table, ignore_unknown: IgnoreUnknown = False) -> None:
-    """Import a table of labels or patients for images that are already there."""
-    client, project = open_project(name)
-    result = client.upload_labels(project.id, table, ignore_unknown=ignore_unknown)
-    _report_table(result)
-    if result.problems and not result.imported + result.patients_set + result.hints_set:
-        raise typer.Exit(1)
-
-
-@app.command("masks")
-def import_masks(name: ProjectName, paths: Paths) -> None:
-    """Import lung masks, each named like its image."""
-    from radloop_client.sources import batches, find_files
-
-    client, project = open_project(name)
-    files = find_files(paths)
-    results = []
-    with progress_bar("Importing masks", len(files)) as advance:
-        for batch in batches(files):
-            results += client.upload_masks(
-                project.id, [(file.name, file.path.read_bytes()) for file in batch]
-            )
-            advance(len(batch))
-    report_files(results)
-
-
 @app.command()
 def export(
     name: ProjectName,
@@ -183,36 +162,3 @@ def _file_map(project: "ProjectOut", path: Path | None) -> "FileMap":
     from radloop_client.file_map import FileMap
 
     return FileMap(path or Path(f"radloop-import-{project.id}.csv"), project.uid)
-
-
-def report_files(results: "list[FileResult]") -> None:
-    show_some([f"{r.file}: {r.status}. {r.reason}" for r in results if r.status in ("rejected", "held")])
-    counts = Counter(result.status for result in results)
-    typer.echo(", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "No files.")
-
-
-def report_rows(problems: "list[RowProblem]") -> None:
-    """Some of each kind, so that thousands of one kind cannot hide another."""
-    kinds: dict[str, list[str]] = {}
-    for problem in problems:
-        line = f"Row {problem.row}{f' ({problem.file})' if problem.file else ''}: {problem.reason}"
-        kinds.setdefault("".join(filter(str.isalpha, problem.reason))[:16], []).append(line)
-    for lines in kinds.values():
-        show_some(lines)
-
-
-def show_some(lines: list[str]) -> None:
-    for line in lines[:_MOST_SHOWN]:
-        warn(line)
-    if len(lines) > _MOST_SHOWN:
-        warn(f"... and {len(lines) - _MOST_SHOWN:,} more like these.")
-
-
-def _report_table(result: "TableResult") -> None:
-    report_rows(result.problems)
-    if result.ignored_columns:
-        warn(f"Columns not used: {', '.join(result.ignored_columns)}")
-    typer.echo(
-        f"Labels for {result.imported:,} images ({result.changed:,} new or changed), "
-        f"patients for {result.patients_set:,}, hints for {result.hints_set:,}, problems: {len(result.problems):,}"
-    )

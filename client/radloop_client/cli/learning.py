@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from radloop.schemas.recipes import Recipe
-from radloop_client.cli.data import Paths
-from radloop_client.cli.terminal import ProjectName, open_project, show_table, warn
+from radloop_client.cli.terminal import Paths, ProjectName, open_project, show_table, warn
 
 if TYPE_CHECKING:
     from radloop.schemas.cycles import CycleOut

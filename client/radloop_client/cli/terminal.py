@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,7 +11,9 @@ if TYPE_CHECKING:
     from radloop.schemas.projects import ProjectOut
     from radloop_client.client import Client
 
+MOST_SHOWN = 20
 ProjectName = Annotated[str, typer.Argument(metavar="PROJECT", help="Its name or id.")]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")]
 
 
 def connect() -> "Client":
@@ -38,6 +41,14 @@ def printable(text: object) -> str:
 
 def warn(text: str) -> None:
     typer.echo(printable(text), err=True)
+
+
+def show_some(lines: list[str], count: int = 0) -> None:
+    """`count` is how many there are, if these are not all."""
+    for line in lines[:MOST_SHOWN]:
+        warn(line)
+    if (rest := max(count, len(lines)) - MOST_SHOWN) > 0:
+        warn(f"... and {rest:,} more like these.")
 
 
 def show_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

@@ -16,6 +16,7 @@ from radloop_api.routes import (
     dicomweb,
     exports,
     images,
+    imports,
     labels,
     leads,
     models,
@@ -63,6 +64,7 @@ def create_app(backend: Backend) -> FastAPI:
         leads,
         images,
         labels,
+        imports,
         cycles,
         models,
         synthetic,
@@ -72,7 +74,7 @@ def create_app(backend: Backend) -> FastAPI:
         audit,
     ):
         api.include_router(module.router, max_body_size=_MAX_JSON_BYTES)
-    for module in (images, labels, models, dicomweb):
+    for module in (images, imports, models, dicomweb):
         api.include_router(module.uploads, max_body_size=backend.settings.max_upload_bytes)
     app.include_router(api)
     app.include_router(server.router)

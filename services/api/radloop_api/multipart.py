@@ -51,9 +51,10 @@ async def _files(request: Request, _: EngineerProject) -> list[Upload]:
         return uploads
 
 
-async def _file(request: Request, _: EngineerProject) -> bytes:
+async def _file(request: Request, _: EngineerProject) -> Upload:
     async with request.form(max_files=1) as form:
-        return await _file_parts(form, "file")[0].read()
+        [file] = _file_parts(form, "file")
+        return Upload(file.filename or "", await file.read())
 
 
 def _file_parts(form: FormData, field: str) -> list[UploadFile]:
@@ -67,4 +68,4 @@ def _file_parts(form: FormData, field: str) -> list[UploadFile]:
 
 
 Files = Annotated[list[Upload], Depends(_files)]
-File = Annotated[bytes, Depends(_file)]
+File = Annotated[Upload, Depends(_file)]

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
+from pydantic_core import to_jsonable_python
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -46,7 +47,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RadloopError)
     async def known(request: Request, error: RadloopError) -> Response:
-        response = _reply(request, error.status, str(error))
+        response = _reply(request, error.status, str(error), **error.extensions)
         if isinstance(error, TooManyAttempts):
             response.headers["Retry-After"] = str(error.seconds)
         return response
@@ -88,7 +89,7 @@ def install(app: FastAPI) -> None:
         return response
 
 
-def _reply(request: Request, status: int, detail: str) -> Response:
+def _reply(request: Request, status: int, detail: str, **extensions: object) -> Response:
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
     path = request.url.path
     if "text/html" in request.headers.get("accept", "") and not path.startswith("/api/"):
@@ -96,4 +97,5 @@ def _reply(request: Request, status: int, detail: str) -> Response:
             return RedirectResponse(f"/sign-in?next={quote(path)}", HTTPStatus.SEE_OTHER)
         return render(request, "problem", status_code=status, problem=problem)
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
-    return JSONResponse(problem.model_dump(), status, headers, media_type="application/problem+json")
+    body = problem.model_dump() | to_jsonable_python(extensions)
+    return JSONResponse(body, status, headers, media_type="application/problem+json")

@@ -30,6 +30,7 @@ IMAGE_SUFFIXES = (
     ".nhdr",
 )
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".csv.gz", ".tsv.gz", ".json", ".jsonl", ".xml", ".txt")
+MOST_TABLES = 20  # that are looked at, of those that come with images
 ON_A_DICOM_DISC = "It lies beside a DICOMDIR, so it is a viewer's artwork or a preview, not a study."
 
 

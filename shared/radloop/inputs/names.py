@@ -6,13 +6,18 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from enum import Enum
 from pathlib import PureWindowsPath
 from typing import TypeVar
+from urllib.parse import unquote
 
 from radloop.inputs.formats import IMAGE_SUFFIXES
 from radloop.schemas.base import fold
 
 T = TypeVar("T", bound=Hashable)
+# For each form that is known, its images. Two of them are enough to show that there are several.
+LookUp = Callable[[set[str]], Mapping[str, Collection[T]]]
 _MAX_FOLDERS = 5
-_MASK_SUFFIX = re.compile(r"[-_. ](lung[-_ ]?)?(masks?|seg)(?=\.\w+(\.gz)?$)", re.IGNORECASE)
+_SIDE = r"([-_. ](left|right))?"
+_MASK_SUFFIX = re.compile(rf"{_SIDE}[-_. ](lung[-_ ]?)?(masks?|seg){_SIDE}(?=\.\w+(\.gz)?$)", re.IGNORECASE)
+_MOST_DIGITS = 16
 
 
 class Miss(Enum):
@@ -22,13 +27,7 @@ class Miss(Enum):
 
 def name_forms(name: str) -> list[str]:
     """The path's suffixes, longest first, each with and then without its extension."""
-    parts = [part.strip() for part in fold(name).replace("\\", "/").split("/") if part.strip(" .")]
-    if not parts:
-        return []
-    # Only known extensions go: a UID is full of dots.
-    extension = next((suffix for suffix in IMAGE_SUFFIXES if parts[-1].endswith(suffix)), "")
-    suffixes = ["/".join(parts[start:]) for start in range(max(0, len(parts) - 1 - _MAX_FOLDERS), len(parts))]
-    return list(dict.fromkeys(form for path in suffixes for form in (path, path.removesuffix(extension))))
+    return _forms(_parts(name))
 
 
 def image_name(mask_name: str) -> str:
@@ -40,26 +39,108 @@ def named_like_a_mask(name: str) -> bool:
     return image_name(name) != name or "mask" in PureWindowsPath(name).parent.name.lower()
 
 
-def match_names(
-    names: Iterable[str], look_up: Callable[[set[str]], Mapping[str, Collection[T]]]
-) -> dict[str, T | Miss]:
-    """The longest match wins, if it is unique. `look_up` gives the images known under each form.
+def match_names(names: Iterable[str], look_up: LookUp[T]) -> dict[str, T | Miss]:
+    """The longest match wins, if it is unique. A name that is unknown is tried as it was before a tool changed it."""
+    matches = _match(names, look_up)
+    for original in (_before_upload, _with_spaces, _zero_padding(matches, look_up)):
+        unknown = [name for name, match in matches.items() if match is Miss.UNKNOWN]
+        if retried := {name: other for name in unknown if (other := original(name)) != name}:
+            found = _match(retried.values(), look_up)
+            matches |= {name: found[other] for name, other in retried.items()}
+    return matches
 
-    A name that matches only once its folders are dropped must also be unique in the table.
+
+def _before_upload(name: str) -> str:
+    """Label Studio makes a URL of it, and puts eight random digits in front. Roboflow puts a hash behind."""
+    if "-" not in name and "%" not in name and "?" not in name and ".rf." not in name:
+        return name
+    path = unquote(re.sub(r"^.*\?d=|\?.*$", "", name))
+    path = re.sub(r"_(png|jpe?g)\.rf\.\w+\.\w+$", r".\1", path)
+    return re.sub(r"^(.*[/\\])?[0-9a-f]{8}-(?![0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-)(?=[^/\\]+$)", "", path)
+
+
+def _with_spaces(name: str) -> str:
+    return _before_upload(name).replace("_", " ") if "/upload/" in name else name
+
+
+def _zero_padding(matches: Mapping[str, T | Miss], look_up: LookUp[T]) -> Callable[[str], str]:
+    """A spreadsheet saves 00017 as 17. The width is the only one under which some such names are known."""
+    numbers = [name for name, match in matches.items() if match is Miss.UNKNOWN and name.isdigit()][:100]
+    known = look_up({name.zfill(width) for name in numbers for width in range(len(name) + 1, _MOST_DIGITS)})
+    widths = {
+        len(form) for name in numbers for width in range(_MOST_DIGITS) if known.get(form := name.zfill(width))
+    }
+    width = widths.pop() if len(widths) == 1 else 0
+    return lambda name: name.zfill(width) if name.isdigit() else name
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    parts = [part.strip() for part in fold(name).replace("\\", "/").split("/") if part.strip(" .")]
+    return tuple(parts[-1 - _MAX_FOLDERS :])
+
+
+def _forms(parts: tuple[str, ...]) -> list[str]:
+    suffixes = ["/".join(parts[start:]) for start in range(len(parts))]
+    return list(dict.fromkeys(form for path in suffixes for form in (path, _stem(path))))
+
+
+def _stem(path: str) -> str:
+    """Only known extensions go: a UID is full of dots."""
+    if path.endswith(".nii.gz"):
+        return path.removesuffix(".nii.gz")
+    return path[: path.rfind(".")] if path.endswith(IMAGE_SUFFIXES) else path
+
+
+def _match(names: Iterable[str], look_up: LookUp[T]) -> dict[str, T | Miss]:
+    """A name that matches only once its folders are dropped must also be unique in the table.
+
     Otherwise a row for `patient9/view1.jpg`, never uploaded, would label `patient1/view1.jpg`.
     """
-    forms_of = {name: name_forms(name) for name in names}
-    in_table = Counter(form for forms in {tuple(forms) for forms in forms_of.values()} for form in forms)
-    known = look_up(set(in_table))
-    claimed = {form for forms in forms_of.values() for form in forms[:1] if known.get(form)}
-    matches: dict[str, T | Miss] = dict.fromkeys(forms_of, Miss.UNKNOWN)
-    for name, forms in forms_of.items():
-        form = next((form for form in forms if known.get(form)), None)
-        if form is None:
-            continue
-        shortened = form != forms[0]
-        if shortened and form in claimed:
-            continue  # another row names that image exactly
-        unique = len(known[form]) == 1 and not (shortened and in_table[form] > 1)
-        matches[name] = next(iter(known[form])) if unique else Miss.AMBIGUOUS
-    return matches
+    path_of = {name: _parts(name) for name in names}
+    paths = set(path_of.values()) - {()}
+    # Mostly one look-up settles a path: an image that alone has its shortest distinct form has any longer match too.
+    distinct = _shortest_distinct_forms(paths)
+    known = dict(look_up(set(distinct.values())))
+    found: dict[tuple[str, ...], T | Miss] = {
+        path: next(iter(images)) for path, form in distinct.items() if len(images := known.get(form, ())) == 1
+    }
+    rest = {path: _worth_trying(path, distinct.get(path), known) for path in paths - found.keys()}
+    if wanted := {form for forms in rest.values() for form in forms}:
+        known |= look_up(wanted)
+    best = {path: form for path, forms in rest.items() if (form := next(filter(known.get, forms), None))}
+    if best:
+        forms = set(best.values())
+        stems = {_stem(form).rpartition("/")[2] for form in forms}
+        rivals = [_forms(path) for path in paths if _stem(path[-1]) in stems]
+        in_table = Counter(form for each in rivals for form in each if form in forms)
+        claimed = {each[0] for each in rivals}
+        for path, form in best.items():
+            shortened = form != "/".join(path)
+            if not (shortened and form in claimed):  # else another row names that image exactly
+                unique = len(known[form]) == 1 and not (shortened and in_table[form] > 1)
+                found[path] = next(iter(known[form])) if unique else Miss.AMBIGUOUS
+    return {name: found.get(path, Miss.UNKNOWN) for name, path in path_of.items()}
+
+
+def _shortest_distinct_forms(paths: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+    """Of each path that has one: its shortest suffix, less the extension, that no other path ends in."""
+    distinct: dict[tuple[str, ...], str] = {}
+    forms = {path: _stem(path[-1]) for path in paths}
+    for depth in range(2, _MAX_FOLDERS + 3):
+        counts = Counter(forms.values())
+        distinct |= {path: form for path, form in forms.items() if counts[form] == 1}
+        forms = {
+            path: f"{path[-depth]}/{form}"
+            for path, form in forms.items()
+            if counts[form] > 1 and len(path) >= depth
+        }
+    return distinct
+
+
+def _worth_trying(
+    path: tuple[str, ...], distinct: str | None, known: Mapping[str, Collection[T]]
+) -> list[str]:
+    """If no image has its distinct form, none has a longer one."""
+    if distinct is None or known.get(distinct):
+        return _forms(path)
+    return _forms(path[len(path) - distinct.count("/") :])

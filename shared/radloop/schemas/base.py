@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 
 
 class Request(BaseModel):
@@ -23,12 +23,6 @@ class Problem(Reply):
     title: str
     status: int
     detail: str
-
-
-class RowProblem(Reply):
-    row: int = Field(description="As a spreadsheet numbers it.")
-    file: str | None = None
-    reason: str
 
 
 def _printable(text: str) -> str:

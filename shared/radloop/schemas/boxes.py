@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from radloop.schemas.base import Reply, Request, RowProblem
+from radloop.schemas.base import Request
 
 
 class Rectangle(Request):
@@ -14,6 +14,8 @@ class BlackOut(Request):
     boxes: list[Rectangle] = Field(min_length=1, max_length=100)
 
 
-class BoxesResult(Reply):
-    imported: int
-    problems: list[RowProblem] = Field(description="In a COCO file, `row` counts the annotations from 1.")
+class ImportedBox(Rectangle):
+    """In stored pixels, from the top left corner."""
+
+    finding: str
+    reader: str | None = Field(description="As the file names them.")

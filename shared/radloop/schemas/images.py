@@ -3,9 +3,10 @@ from enum import StrEnum
 from typing import Literal, Self
 from uuid import UUID
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from radloop.schemas.base import Name, Reply, Request
+from radloop.schemas.boxes import ImportedBox
 from radloop.schemas.concurrency import Confirmation
 from radloop.schemas.labels import Answer
 from radloop.schemas.patients import Split
@@ -48,6 +49,15 @@ class UploadResults(Reply):
     results: list[FileResult]
 
 
+class FoundTable(Reply):
+    file: str
+    base64: str
+
+
+class ImageUploadResults(UploadResults):
+    tables: list[FoundTable] = Field([], description="With `return_tables`: the first 20 that lay in zips.")
+
+
 class SourceOut(Reply):
     """One arrival of an image, or one table's word on its patient."""
 
@@ -85,8 +95,15 @@ class ImageFilter(Request):
     drawn_on: bool | None = None
     labelled: bool | None = None
     eligible: bool | None = None
+    cohort: Name | None = None
+    field: list[Name] | None = Field(None, max_length=20, description="Such as `sex=F` or `age>=60`.")
     finding: Name | None = None
     answer: Answer = Field(Answer.PRESENT, description="What the label says of `finding`.")
+
+    @field_validator("field", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: object) -> object:
+        return [given] if isinstance(given, str) else given or None
 
 
 class ImageQuery(ImageFilter):
@@ -98,7 +115,10 @@ class ImageQuery(ImageFilter):
 class ImageOut(Reply):
     id: UUID
     patient_id: int = Field(description="A number of radloop's own, shared by one patient's images.")
-    split: str = Field(description="train, validation, test or retired.")
+    split: str = Field(description="train, validation, test, external or retired.")
+    cohort: str | None
+    fields: dict[str, str | int | float]
+    imported_boxes: list[ImportedBox]
     status: ImageStatus
     status_reason: str | None
     damaged: bool = Field(description="Its stored file is lost or unreadable. Importing it again repairs it.")

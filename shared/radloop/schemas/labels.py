@@ -5,8 +5,8 @@ from uuid import UUID
 
 from pydantic import Field
 
-from radloop.schemas.base import Prose, Reply, Request, RowProblem
-from radloop.schemas.boxes import Rectangle
+from radloop.schemas.base import Prose, Reply, Request
+from radloop.schemas.boxes import ImportedBox, Rectangle
 from radloop.schemas.imaging import ViewOut
 
 
@@ -76,6 +76,7 @@ class ReadOut(Reply):
 class AttributedRead(ReadOut):
     user: str
     source: Source
+    reader: str | None = Field(description="Whose read it is, where a table names them.")
 
 
 class AttributedSkip(Reply):
@@ -91,6 +92,7 @@ class Case(Reply):
     reads: list[AttributedRead] = Field(
         description="Each reader's latest, and the latest table and adjudication."
     )
+    imported_boxes: list[ImportedBox]
 
 
 class Doubt(Reply):
@@ -111,13 +113,3 @@ class Settled(Reply):
     revision: int = Field(description="Of the case.")
     user: str
     created_at: datetime
-
-
-class TableResult(Reply):
-    imported: int = Field(0, description="Images that the table labels.")
-    changed: int = Field(0, description="Those of them for which it said something new.")
-    patients_set: int = Field(0, description="Images that the table names a patient for.")
-    hints_set: int = Field(0, description="Images that the table gives a hint for.")
-    retired: list[UUID] = Field([], description="Evaluation images whose patient turned out to span splits.")
-    ignored_columns: list[str] = Field([], description="Columns that say nothing radloop uses.")
-    problems: list[RowProblem] = Field([], description="What was not imported, and why.")

@@ -11,6 +11,7 @@ from radloop.schemas.concurrency import Confirmation
 class Split(StrEnum):
     """In order of precedence: when a patient turns out to span splits, the earlier one wins."""
 
+    EXTERNAL = "external"  # a named cohort
     TRAIN = "train"
     VALIDATION = "validation"
     TEST = "test"

@@ -34,6 +34,8 @@ def fold_finding(name: str) -> str:
 
 
 EXPORT_COLUMNS = ("image_id", "split", "synthetic")
+# They follow the findings' columns.
+LATER_EXPORT_COLUMNS = ("patient", "study", "view", "cohort")
 
 
 def _usable_in_tables(name: str) -> str:
@@ -236,6 +238,8 @@ class ProjectStatus(Reply):
     images_damaged: int
     views: dict[str, int]
     body_parts: dict[str, int]
+    cohorts: dict[str, int]
+    fields: list[str]
     images_synthetic: int
     patients: int
     labelled: int = Field(description="Real images only, as are the counts by split and by finding.")

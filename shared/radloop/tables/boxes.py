@@ -14,5 +14,5 @@ class ImportedBoxes(Base):
 
     image_id: Mapped[UUID] = mapped_column(ForeignKey("images.id"), primary_key=True)
     finding_id: Mapped[int] = mapped_column(ForeignKey("findings.id"), primary_key=True)
-    # Each is [x, y, width, height].
+    # Each is [x, y, width, height], and then its reader if the file named one.
     rectangles: Mapped[list[Any]]

@@ -34,6 +34,13 @@ class Image(Base):
             sqlite_where=text("damaged = 1"),
             postgresql_where=text("damaged"),
         ),
+        Index(
+            "ix_images_cohort",
+            "project_id",
+            "cohort",
+            sqlite_where=text("cohort IS NOT NULL"),
+            postgresql_where=text("cohort IS NOT NULL"),
+        ),
         # For counting. `modality` leads because the queue never filters by it, and so keeps its random order.
         Index(
             "ix_images_tallies",
@@ -64,6 +71,8 @@ class Image(Base):
     modality: Mapped[str | None]
     view: Mapped[str | None]
     body_part: Mapped[str | None]
+    # Its patient's split is then `external`.
+    cohort: Mapped[str | None]
     synthetic: Mapped[bool] = mapped_column(default=False)
     # It has lines or marks in colour.
     drawn_on: Mapped[bool] = mapped_column(default=False)
@@ -118,6 +127,8 @@ class SourceLink(Base):
     sealed: Mapped[bytes]
     # A person has ruled that the patient id in it is not this image's.
     rejected: Mapped[bool] = mapped_column(default=False)
+    # The import that it goes with, unless an upload brought it too.
+    import_id: Mapped[int | None]
 
 
 class Trash(Base):

@@ -2,11 +2,13 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, exists
 from sqlalchemy.orm import Mapped, mapped_column
 
 from radloop.schemas.labels import Source
 from radloop.tables.base import Base, utcnow
+from radloop.tables.images import Image
+from radloop.tables.imports import STANDING, Import
 
 
 class Read(Base):
@@ -31,6 +33,9 @@ class Read(Base):
     boxes: Mapped[list[Any]] = mapped_column(default=list)
     comment: Mapped[str | None]
     seconds: Mapped[float | None]
+    # Of a table's read: the import that brought it, and whose read it is if the table says.
+    import_id: Mapped[int | None] = mapped_column(index=True)
+    reader: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=utcnow)
 
 
@@ -47,3 +52,15 @@ class Label(Base):
     readers: Mapped[int]
     # The readers differ, on a finding that nobody has adjudicated.
     disputed: Mapped[bool]
+    # It comes from tables alone, and they leave a finding unread.
+    partial: Mapped[bool] = mapped_column(default=False)
+
+
+def is_standing() -> ColumnElement[bool]:
+    """Of a read. That of an undone import stays in the table, and counts nowhere."""
+    return ~exists().where(Import.id == Read.import_id, Import.state.not_in(STANDING))
+
+
+def awaits_a_read() -> ColumnElement[bool]:
+    """Of an image."""
+    return ~exists().where(Label.image_id == Image.id, ~Label.partial)

@@ -16,6 +16,10 @@ class Patient(Base):
     # Provisional until first use, so that a patient table that arrives late costs nothing.
     split: Mapped[Split]
     split_fixed: Mapped[bool] = mapped_column(default=False)
+    # By a user's table or cohort, and not by chance.
+    split_given: Mapped[bool] = mapped_column(default=False)
+    # Joined to another, so it has no images. The row keeps its number, which an undone import gives back.
+    merged: Mapped[bool] = mapped_column(default=False)
     # Every one of its images is.
     erased: Mapped[bool] = mapped_column(default=False)
 

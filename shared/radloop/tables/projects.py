@@ -26,6 +26,9 @@ class Finding(Base):
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), index=True)
     name: Mapped[str]
     retired: Mapped[bool]
+    # Tables that were made earlier go on meaning what they did.
+    former_names: Mapped[list[Any]] = mapped_column(default=list)
+    added_after_labels: Mapped[bool] = mapped_column(default=False)
 
     @property
     def key(self) -> str:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 from uuid import UUID
@@ -13,18 +14,20 @@ from radloop.imaging.radiograph.decode import DICOM, PNG
 from radloop.rules.audit import record
 from radloop.rules.images import storage
 from radloop.rules.images.access import get_image
+from radloop.rules.images.uploads import tables_in_zips
 from radloop.rules.models.scores import load_scores
 from radloop.rules.projects.lookup import get_project
 from radloop.rules.queue.blinding import unblind_for_listing
+from radloop.schemas.base import Name
 from radloop.schemas.boxes import BlackOut
 from radloop.schemas.images import (
     ImageOut,
     ImagePage,
     ImageQuery,
     ImageStatus,
+    ImageUploadResults,
     Review,
     ReviewResult,
-    UploadResults,
 )
 from radloop.schemas.imaging import Drawings
 from radloop.tables.images import Image
@@ -33,10 +36,10 @@ from radloop.tables.users import User
 from radloop.workflows.curation.browse import describe_images, list_images
 from radloop.workflows.curation.repair import repairing
 from radloop.workflows.curation.review import black_out, review_images
-from radloop.workflows.importing.masks import import_masks, load_mask
+from radloop.workflows.importing.mask_storage import load_mask
 from radloop.workflows.ingest.assembly import assemble
 from radloop.workflows.intake import ingest
-from radloop_api.multipart import FILES_AND_PATIENTS, MANY_FILES, Files
+from radloop_api.multipart import FILES_AND_PATIENTS, Files
 from radloop_api.permissions import Anyone, Engineer, EngineerProject, Server
 
 router = APIRouter(tags=["images"])
@@ -65,7 +68,9 @@ def _viewed_image(user: Anyone, image_id: UUID, backend: Server) -> Image:
 
 
 def _unblind(backend: Backend, project: Project, images: list[ImageOut], user: User) -> None:
-    labelled = [image.id for image in images if image.findings or image.retired_findings]
+    labelled = [
+        image.id for image in images if image.findings or image.retired_findings or image.imported_boxes
+    ]
     unblind_for_listing(backend.database, project.id, labelled, user)
 
 
@@ -82,15 +87,17 @@ ViewedImage = Annotated[Image, Depends(_viewed_image)]
 
 
 @uploads.post("/images", openapi_extra=FILES_AND_PATIENTS)
-def upload_images(project: EngineerProject, files: Files, user: Engineer, backend: Server) -> UploadResults:
+def upload_images(
+    project: EngineerProject,
+    files: Files,
+    user: Engineer,
+    backend: Server,
+    cohort: Annotated[Name | None, Query(description="The images' patients are never trained on.")] = None,
+    return_tables: Annotated[bool, Query(description="Send back the tables that lie in zips.")] = False,
+) -> ImageUploadResults:
     """A verdict for each file, and for each file inside a zip. Sending a file again adds nothing."""
-    return UploadResults(results=ingest(backend, project, files, by=user))
-
-
-@uploads.post("/masks", openapi_extra=MANY_FILES)
-def upload_masks(project: EngineerProject, files: Files, user: Engineer, backend: Server) -> UploadResults:
-    """Lung masks, each named like its image."""
-    return UploadResults(results=import_masks(backend, project, files, by=user))
+    results = ingest(backend, project, [replace(file, cohort=cohort) for file in files], by=user)
+    return ImageUploadResults(results=results, tables=tables_in_zips(files) if return_tables else [])
 
 
 @router.get("/projects/{project_id}/images")

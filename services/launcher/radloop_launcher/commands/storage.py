@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from radloop.errors import Conflict
-from radloop_client.cli.data import show_some
-from radloop_client.cli.terminal import progress_bar, warn
+from radloop_client.cli.terminal import progress_bar, show_some, warn
 from radloop_launcher.commands.server import DataDir, open_backend
 
 app = typer.Typer()

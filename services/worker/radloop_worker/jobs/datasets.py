@@ -27,6 +27,7 @@ from radloop.tables.synthetic import Generator, Provenance
 from radloop.workflows.upkeep.embedding_checks import CHECKSUM
 from radloop_worker.learning.arrays import NOT_READ, Floats, Ids, Labels
 
+_SCORED = (Split.TRAIN, Split.VALIDATION)
 _EMBEDDED = np.dtype(
     [
         ("id", "V16"),
@@ -36,6 +37,7 @@ _EMBEDDED = np.dtype(
         ("row", "i4"),
         ("checksum", "i8"),
         ("pool", "?"),
+        ("unlabelled", "?"),
         ("random_key", "f8"),
     ]
 )
@@ -82,7 +84,8 @@ class EmbeddedImages:
     patients: Ids
     hints: Floats
     places: Places
-    pool: Ids  # which of them are unlabelled, real training images
+    pool: Ids  # which of them are real training images that await a read
+    unlabelled: Ids  # those of the pool that no table labels in part
 
 
 def labelled_images(db: Session, project: Project, split: Split) -> LabelledImages:
@@ -116,9 +119,10 @@ def synthetic_images(db: Session, project: Project, most: int) -> SyntheticImage
         )
         .add_columns(is_read.label("is_read"))
         .select_from(Image)
+        .join(Patient)
         .outerjoin(Label)
         .outerjoin(Provenance, Provenance.image_id == Image.id)
-        .where(is_usable(project), Image.synthetic, answers.is_not(None))
+        .where(is_usable(project), Image.synthetic, Patient.split == Split.TRAIN, answers.is_not(None))
         .order_by(
             is_read.desc(), Provenance.round.desc().nulls_last(), Provenance.informativeness.desc(), Image.id
         )
@@ -155,17 +159,18 @@ def _as_arrays(project: Project, rows: Sequence[Any]) -> LabelledImages:
 
 
 def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages:
-    in_pool = (Patient.split == Split.TRAIN) & Label.image_id.is_(None) & ~Image.synthetic
+    in_pool = (Patient.split == Split.TRAIN) & func.coalesce(Label.partial, True) & ~Image.synthetic
+    unlabelled = in_pool & Label.image_id.is_(None)
     # Ids come as text, and the order is made here: the database would visit the rows at random, many times slower.
     columns = (cast(Image.id, Text), Image.patient_id, Image.hint, cast(Embedding.shard, Text), Embedding.row)
     query = (
-        select(*columns, CHECKSUM, in_pool, Image.random_key)
+        select(*columns, CHECKSUM, in_pool, unlabelled, Image.random_key)
         .select_from(Image)
         .join(Patient)
         .join(Embedding)
         .outerjoin(Label)
     )
-    query = query.where(is_usable(project), Embedding.space == space, Patient.split != Split.TEST)
+    query = query.where(is_usable(project), Embedding.space == space, Patient.split.in_(_SCORED))
     query = query.where(Patient.project_id == project.id)  # in which order images mostly lie on the disk
     shard_id = cache(lambda text: UUID(text).bytes)
     parts = [np.zeros(0, _EMBEDDED)]
@@ -183,6 +188,7 @@ def embedded_images(db: Session, project: Project, space: str) -> EmbeddedImages
         table["hint"].copy(),
         table[["shard", "row", "checksum"]],
         np.flatnonzero(table["pool"]),
+        np.flatnonzero(table["unlabelled"]),
     )
 
 

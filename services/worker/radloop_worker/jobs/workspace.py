@@ -186,7 +186,7 @@ class Workspace:
     @cached_property
     def population(self) -> Population:
         """The embedded images are a random part of the pool, and all that selection has chosen from."""
-        pool = self.embedded.pool
+        pool = self.embedded.unlabelled
         return Population(self.snapshot.training.labels, self.vectors_at(pool[:UNREAD_SAMPLE]), len(pool))
 
     def fit(self) -> Fit:

@@ -13,24 +13,25 @@ from numpy.typing import NDArray
 
 from radloop.errors import Invalid
 from radloop.imaging.ct.files import volumes_in
+from radloop.imaging.ct.masks import read_volume_mask
 from radloop.imaging.ct.preparation import prepare
 from radloop.imaging.ct.volume import Volume
 from radloop.imaging.dicom import frame_count
 from radloop.imaging.radiograph.decode import damage_as_unreadable, decode
+from radloop.imaging.radiograph.masks import binary_mask
 from radloop.imaging.radiograph.picture import encode_png
 from radloop.inputs import formats
 from radloop.inputs.errors import Unreadable
-from radloop.inputs.label_table import Row, read_table
 from radloop.inputs.names import Miss, image_name, match_names, name_forms
-from radloop.inputs.table_findings import infer_findings
+from radloop.inputs.tables.inference import infer_findings
+from radloop.inputs.tables.table import Row, read_table
+from radloop.inputs.tables.vocabulary import Vocabulary
 from radloop.inputs.volume_headers import read_image_file
 from radloop.platform.keys import Keys
 from radloop.schemas.base import fold
-from radloop.schemas.labels import CODES
+from radloop.schemas.labels import CODES, Answer
 from radloop.schemas.projects import TaskType
-from radloop.task_types import TASK_RULES
-from radloop.workflows.importing.masks import binary_mask
-from radloop.workflows.importing.volume_masks import read_volume_mask
+from radloop.task_types import TASK_RULES, TaskRules
 from radloop_worker.learning.arrays import NOT_READ, Floats, Labels
 
 _KEYS = Keys("nothing is stored")
@@ -73,7 +74,7 @@ def load_dataset(
     """The labelled images. A copy of an earlier image is left out, so that none is on both sides of a split."""
     data = table_file.read_bytes()
     findings, task = (like.findings, like.task) if like else infer_findings(data)
-    table = read_table(data, findings, TASK_RULES[task])
+    table = read_table(data, Vocabulary(findings, TASK_RULES[task]))
     problems = [f"row {problem.row}: {problem.reason}" for problem in table.problems]
     known = defaultdict(set)
     for path in (folder, *folder.rglob("*")):
@@ -81,8 +82,8 @@ def load_dataset(
             known[form].add(path)
     # A folder is a series of CT slices. A file of the same name goes first.
     named = {form: {path for path in paths if path.is_file()} or paths for form, paths in known.items()}
-    rows = [row for row in table.rows if row.answers]
-    matches = match_names((row.file for row in rows), lambda _: named)
+    rows = _one_row_each(table.rows, TASK_RULES[task])
+    matches = match_names((row.name for row in rows), lambda _: named)
     mask_files = (
         {image_name(path.absolute().as_posix()): path for path in sorted(masks.rglob("*")) if path.is_file()}
         if masks
@@ -95,15 +96,18 @@ def load_dataset(
     volumes = 2 * sum(map(_is_volume, paths)) > len(paths)
     for row in rows:
         try:
-            if isinstance(match := matches[row.file], Miss):
+            if isinstance(match := matches[row.name], Miss):
                 raise Unreadable(match.value)
             preview, own_patient, outline = (_volume if volumes else _radiograph)(
                 match, mask_of.get(match), warn
             )
         except Unreadable as error:
-            problems.append(f"row {row.number} ({row.file}): {error}")
+            problems.append(f"row {row.line.number} ({row.name}): {error}")
             continue
-        found.setdefault(preview, (row, fold(f"{row.issuer}/{row.patient}") if row.patient else own_patient))
+        patient = (
+            fold(f"{row.issuer}/{row.patient}") if row.patient else row.group or row.folder or own_patient
+        )
+        found.setdefault(preview, (row, patient))
         if outline:
             outlines[preview] = outline
     if masks and not mask_of.keys() & set(paths):
@@ -114,7 +118,7 @@ def load_dataset(
         warn(f"{table_file.name}, {problem}")
     if not found:
         raise Invalid(f"No row of {table_file} gives a label to an image in {folder}.")
-    if not any(row.patient for row in rows):
+    if not any(row.patient or row.group or row.folder for row in rows):
         warn(
             f"{table_file.name} has no patient column. Images that name no patient themselves each count as one."
         )
@@ -124,7 +128,7 @@ def load_dataset(
         previews=list(found),
         labels=np.array(
             [
-                [CODES.get(row.answers.get(name, ""), NOT_READ) for name in findings]
+                [CODES.get((row.answers or {}).get(name, ""), NOT_READ) for name in findings]
                 for row, _ in found.values()
             ],
             np.int8,
@@ -134,6 +138,19 @@ def load_dataset(
         masks=[outlines.get(preview) for preview in found],
         volumes=volumes,
     )
+
+
+def _one_row_each(rows: list[Row], rules: TaskRules) -> list[Row]:
+    """Of the labelled images. Where several readers give one a row, they vote."""
+    rows_of = defaultdict(list)
+    for row in rows:
+        if row.answers:
+            rows_of[row.name].append(row)
+    votes = {name: rules.consensus([row.answers or {} for row in theirs]) for name, theirs in rows_of.items()}
+    return [
+        replace(rows_of[name][0], answers={finding: Answer(answer) for finding, answer in answers.items()})
+        for name, answers in votes.items()
+    ]
 
 
 def _is_volume(path: Path) -> bool:
@@ -160,8 +177,8 @@ def _radiograph(path: Path, mask: Path | None, warn: Callable[[str], None]) -> _
     outline = None
     if mask:
         try:
-            levels = decode(mask.name, mask.read_bytes(), _KEYS).picture.levels
-            outline = encode_png(binary_mask(levels, *decoded.picture.levels.shape[::-1]))
+            samples = decode(mask.name, mask.read_bytes(), _KEYS).values
+            outline = encode_png(binary_mask(samples, *decoded.picture.levels.shape[::-1]))
         except Unreadable as error:
             warn(f"{mask}: {error}")
     return _Loaded(decoded.picture.preview_png(), str(decoded.header.PatientID), outline)

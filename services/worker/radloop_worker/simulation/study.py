@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from radloop.errors import Invalid
-from radloop.inputs.label_table import NOTHING_FOUND
+from radloop.inputs.tables.vocabulary import NOTHING_FOUND
 from radloop.rules.cycles.pace import reads_between_cycles
 from radloop.schemas.projects import ProjectSettings, fold_finding
 from radloop_worker.learning.arrays import PRESENT, Grey, Ids, Labels, Vectors

@@ -6,9 +6,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
-from sqlalchemy import URL, Connection, Executable, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    Connection,
+    Executable,
+    Row,
+    Select,
+    SQLColumnExpression,
+    bindparam,
+    create_engine,
+    event,
+    make_url,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -18,6 +29,7 @@ from radloop.errors import StoreUnavailable
 from radloop.platform.settings import Settings
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 # A server whose host has vanished is noticed in seconds, and not after the system's two hours.
 _POSTGRES = {"connect_timeout": 10, "keepalives_idle": 20, "keepalives_interval": 5, "keepalives_count": 3}
 
@@ -113,6 +125,15 @@ def _insert_new(dialect: str, table: Any, else_set: tuple[str, ...]) -> Executab
     return insert.on_conflict_do_update(
         index_elements=key, set_={name: insert.excluded[name] for name in else_set}
     )
+
+
+def rows_among(
+    db: Session, query: Select[*Ts], column: SQLColumnExpression[Any], values: Iterable[Any]
+) -> Iterator[Row[*Ts]]:
+    """Of a query for plain columns, where `column` has one of however many values."""
+    among = query.where(column.in_(bindparam("values", expanding=True)))
+    for chunk in chunks(values, 5000):
+        yield from db.connection().execute(among, {"values": chunk}).all()
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:

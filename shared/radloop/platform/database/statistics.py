@@ -8,12 +8,14 @@ from sqlalchemy import inspect, text
 from sqlalchemy.orm import Session
 
 _ROWS = dict.fromkeys(("images", "embeddings", "image_names", "source_links", "slices"), 1_000_000)
+_ROWS |= dict.fromkeys(("image_fields", "import_entries", "placements"), 1_000_000)
 _ROWS |= dict.fromkeys(("patients", "patient_keys", "audit_events"), 300_000)
 _ROWS |= dict.fromkeys(("reads", "labels", "tasks", "leases", "jobs"), 20_000)
 _OTHER_TABLES = 1000
-_PARTIAL_INDEXES = {"ix_images_synthetic": 1000, "ix_images_damaged": 100}
+_PARTIAL_INDEXES = {"ix_images_synthetic": 1000, "ix_images_damaged": 100, "ix_images_cohort": 1000}
 # Columns with few values. Any other one narrows a search to a couple of rows.
 _VALUES = {"project_id": 8, "state": 10, "user_id": 10, "action": 20, "shard": 2000}
+_VALUES |= {"import_id": 10, "name": 5}
 _VALUES |= dict.fromkeys(
     ("modality", "body_part", "view", "status", "synthetic", "retired", "named", "kind"), 1
 )

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from radloop.backend import Backend
 from radloop.rules.cycles.pace import reads_between_cycles
 from radloop.rules.cycles.service import cycles_of, start_cycle
+from radloop.rules.imports.history import is_importing
 from radloop.rules.projects.lock import lock_project
 from radloop.rules.queue.batches import awaiting_first_read, waiting_synthetic
 from radloop.schemas.cycles import NewCycle, Trigger
@@ -46,7 +47,8 @@ def _due_cycles(db: Session, project: Project) -> list[tuple[NewCycle, Trigger]]
     cycles = [(NewCycle(), trigger)] if (trigger := due(db, project, utcnow())) else []
     if (recipe := project.settings.generator_recipe) and _generation_is_due(db, project):
         cycles.append((NewCycle(recipe=Recipe(recipe)), Trigger.READS))
-    return cycles
+    # A cycle fixes the splits of what is labelled, and an import under way may not have given them yet.
+    return [] if cycles and is_importing(db, project.id) else cycles
 
 
 def _generation_is_due(db: Session, project: Project) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
@@ -13,6 +13,8 @@ from radloop.rules.embeddings.shards import keep_only
 from radloop.rules.images import storage
 from radloop.tables.embeddings import Embedding, StaleShard
 from radloop.tables.images import Trash
+from radloop.tables.imports import ImportEntry
+from radloop.tables.masks import Mask
 
 
 def forget_pixels(db: Session, images: Sequence[tuple[UUID, UUID]]) -> None:
@@ -51,3 +53,12 @@ def _blank_unused_rows(backend: Backend, space: str, shard: UUID) -> bool:
         if used == kept or is_held(backend):
             return used == kept
         keep_only(backend.objects, space, shard, kept := used)
+
+
+def forget_masks(db: Session, image_ids: list[UUID]) -> None:
+    """With the earlier ones that an undo would bring back."""
+    db.execute(delete(Mask).where(Mask.image_id.in_(image_ids)))
+    replaced = update(ImportEntry).where(
+        ImportEntry.image_id.in_(image_ids), ImportEntry.mask_before.is_not(None)
+    )
+    db.execute(replaced.values(mask_before=None))

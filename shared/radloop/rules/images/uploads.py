@@ -2,16 +2,18 @@
 
 import zipfile
 import zlib
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from io import BytesIO
+from itertools import islice
 from pathlib import PurePosixPath
 
 from radloop.inputs import formats
 from radloop.inputs.errors import NotAnImage, Unreadable
-from radloop.inputs.limits import MAX_FILE_BYTES
+from radloop.inputs.limits import MAX_FILE_BYTES, MAX_TABLE_BYTES
 from radloop.inputs.volume_headers import with_voxels
-from radloop.schemas.images import FileResult, Verdict
+from radloop.schemas.images import FileResult, FoundTable, Verdict
 
 MAX_ARCHIVE_BYTES = 8 * 2**30
 MAX_ARCHIVE_FILES = 50_000
@@ -25,6 +27,7 @@ class Upload:
     name: str = field(repr=False)
     data: bytes = field(repr=False)
     patient: str = field(default="", repr=False)
+    cohort: str | None = None
 
 
 def refusal(name: str, error: Unreadable) -> FileResult:
@@ -39,6 +42,20 @@ def unpack(uploads: Iterable[Upload]) -> Iterator[Upload | FileResult]:
         yield from _Unpacker().files(upload, sent.get, depth=0)
 
 
+def tables_in_zips(uploads: list[Upload]) -> list[FoundTable]:
+    """For a page, which cannot look into a zip itself."""
+    sent = {upload.name for upload in uploads}
+    found = (each for each in unpack(uploads) if isinstance(each, Upload) and each.name not in sent)
+    room = MAX_TABLE_BYTES
+    tables = []
+    for table in islice(
+        (each for each in found if formats.named_like_a_table(each.name)), formats.MOST_TABLES
+    ):
+        if (room := room - len(table.data)) >= 0:
+            tables.append(FoundTable(file=table.name, base64=b64encode(table.data).decode()))
+    return tables
+
+
 class _Unpacker:
     """One budget for an upload and every zip inside it."""
 
@@ -50,7 +67,8 @@ class _Unpacker:
     ) -> Iterator[Upload | FileResult]:
         """`other_file` gives, by its name, one that came in the same request or zip."""
         try:
-            if formats.sniff(upload.data[: formats.HEAD_BYTES]) is not formats.Format.ZIP:
+            is_zip = formats.sniff(upload.data[: formats.HEAD_BYTES]) is formats.Format.ZIP
+            if not is_zip or formats.named_like_a_table(upload.name):
                 folder = upload.name[: upload.name.rfind("/") + 1]
                 yield replace(upload, data=with_voxels(upload.data, lambda name: other_file(folder + name)))
                 return

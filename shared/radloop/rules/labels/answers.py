@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from radloop.errors import Invalid
+from radloop.inputs.tables.vocabulary import Vocabulary
 from radloop.schemas.labels import Answer
 from radloop.schemas.projects import fold_finding
 from radloop.tables.projects import Finding, Project
@@ -13,6 +14,22 @@ def find_finding(project: Project, name: str, *, or_retired: bool = False) -> Fi
         if finding.name == name or fold_finding(finding.name) == fold_finding(name):
             return finding
     raise Invalid(f"Unknown finding {name!r}. This project has: {', '.join(project.finding_names)}.")
+
+
+def vocabulary_of(project: Project) -> Vocabulary:
+    """How tables may name its findings."""
+    in_use = {fold_finding(finding.name) for finding in project.all_findings}
+    return Vocabulary(
+        project.finding_names,
+        project.task_rules,
+        aliases={
+            former: finding.name
+            for finding in project.findings
+            for former in finding.former_names
+            if fold_finding(former) not in in_use
+        },
+        added_later=frozenset(finding.name for finding in project.findings if finding.added_after_labels),
+    )
 
 
 def answers_by_key(

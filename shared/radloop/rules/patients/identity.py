@@ -1,18 +1,33 @@
-"""Which images belong to one patient. Patients are only ever joined, never parted."""
+"""Which images belong to one patient. Ids only ever join patients; undoing an import may part them again."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 from uuid import UUID
 
-from sqlalchemy import case, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, and_, case, exists, or_, select, update
 from sqlalchemy.orm import Session
 
-from radloop.rules.patients.splits import random_split
+from radloop.inputs.patient_ids import patient_in_path
+from radloop.platform.keys import Keys
+from radloop.rules.patients.splits import Placed, random_split
 from radloop.rules.queue.batches import drop_waiting_tasks
+from radloop.schemas.images import SourceOut
 from radloop.schemas.patients import Split
 from radloop.tables.images import Image
 from radloop.tables.labels import Label
 from radloop.tables.patients import Patient, PatientKey
 from radloop.tables.queue import Lease
+
+AnyPatient = TypeVar("AnyPatient", bound=Placed)
+
+
+def keys_in(keys: Keys, source: SourceOut) -> list[bytes]:
+    """Those that an arrival is grouped by: its patient's id, or else its study and the patient in its path."""
+    if source.patient_id:
+        return [keys.patient(source.patient_id, source.issuer or "")]
+    by_study = [keys.digest("study", source.study_uid)] if source.study_uid else []
+    folder = patient_in_path(f"{source.file}/")  # a CT series' file is its folder
+    return [*by_study, keys.digest("folder", folder)] if folder else by_study
 
 
 def name_patients(db: Session, project_id: int, keys_of: Sequence[tuple[UUID, bytes]]) -> list[UUID]:
@@ -74,7 +89,7 @@ def identify(
 
 def _join(db: Session, groups: list[list[Patient]]) -> tuple[list[Patient], list[UUID]]:
     """Make each group one patient. Returns those, and the images that were retired."""
-    kept = [_survivor(parts) for parts in groups]
+    kept = [survivor_of(parts) for parts in groups]
     gone = {
         part: survivor
         for parts, survivor in zip(groups, kept, strict=True)
@@ -85,9 +100,8 @@ def _join(db: Session, groups: list[list[Patient]]) -> tuple[list[Patient], list
         return kept, []
     moved = [part for part, survivor in gone.items() if part.split is not survivor.split]
     drop_waiting_tasks(db, select(Image.id).where(Image.patient_id.in_([part.id for part in moved])))
-    used = or_(exists().where(Label.image_id == Image.id), exists().where(Lease.image_id == Image.id))
     retire = update(Image).where(
-        Image.patient_id.in_([part.id for part in moved if part.split_fixed]), used, ~Image.retired
+        Image.patient_id.in_([part.id for part in moved if part.split_fixed]), retires_if_moved()
     )
     retired = list(db.scalars(retire.values(retired=True).returning(Image.id)))
     new_ids = {part.id: survivor.id for part, survivor in gone.items()}
@@ -99,12 +113,22 @@ def _join(db: Session, groups: list[list[Patient]]) -> tuple[list[Patient], list
         )
     for part, survivor in gone.items():
         survivor.named |= part.named
-    db.execute(delete(Patient).where(Patient.id.in_(new_ids)))
+        survivor.split_fixed |= part.split_fixed
+        part.merged = True
     return kept, retired
 
 
-def _survivor(parts: list[Patient]) -> Patient:
-    if fixed := [part for part in parts if part.split_fixed]:
-        return min(fixed, key=lambda part: list(Split).index(part.split))
+def retires_if_moved() -> ColumnElement[bool]:
+    """Of an image whose patient's split is fixed."""
+    used = or_(exists().where(Label.image_id == Image.id), exists().where(Lease.image_id == Image.id))
+    return and_(used, ~Image.retired)
+
+
+def survivor_of(parts: Sequence[AnyPatient]) -> AnyPatient:
+    """The one whose split they all take."""
+    if settled := [part for part in parts if part.split_fixed or part.split is Split.EXTERNAL]:
+        return min(settled, key=lambda part: (list(Split).index(part.split), part.id))
     # Nothing is at stake yet. Letting training win here would drain the evaluation splits.
-    return min(parts, key=lambda part: part.id)
+    return min(
+        parts, key=lambda part: (not part.split_given, part.split_given and part.split is Split.TEST, part.id)
+    )

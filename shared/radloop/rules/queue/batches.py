@@ -10,11 +10,12 @@ from sqlalchemy import ColumnElement, Select, and_, delete, exists, insert, sele
 from sqlalchemy.orm import Session, aliased
 
 from radloop.platform.database.engine import chunks
-from radloop.rules.queue.evaluation_draws import EVALUATION_SPLITS, draw
+from radloop.rules.queue.evaluation_draws import Sample, draw, evaluation_splits
+from radloop.schemas.labels import Source
 from radloop.schemas.patients import Split
 from radloop.schemas.queue import LIVE, PickReason, TaskState
 from radloop.tables.images import Image, is_usable
-from radloop.tables.labels import Label
+from radloop.tables.labels import Label, awaits_a_read
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
 from radloop.tables.queue import Lease, Task
@@ -30,8 +31,8 @@ class Pick:
 
 
 def unlabelled(project: Project, split: Split) -> Select[UUID]:
-    no_label = ~exists().where(Label.image_id == Image.id)
-    return select(Image.id).join(Patient).where(is_usable(project), Patient.split == split, no_label)
+    """With those that tables label only in part."""
+    return select(Image.id).join(Patient).where(is_usable(project), Patient.split == split, awaits_a_read())
 
 
 def add_batch(
@@ -85,6 +86,15 @@ def waiting_synthetic(project: Project) -> Select[UUID]:
 def drop_waiting_tasks(db: Session, images: Select[UUID] | Sequence[UUID]) -> None:
     """Take these images out of the queue. Whoever holds one may still finish it."""
     drop_tasks(db, and_(Task.image_id.in_(images), awaiting_first_read()))
+
+
+def drop_answered_tasks(db: Session, project: Project) -> None:
+    drop_tasks(db, and_(Task.project_id == project.id, awaiting_first_read(), answered_by_tables()))
+
+
+def answered_by_tables() -> ColumnElement[bool]:
+    """Of a task."""
+    return exists().where(Label.image_id == Task.image_id, Label.source == Source.TABLE, ~Label.partial)
 
 
 def awaiting_first_read() -> ColumnElement[bool]:
@@ -148,13 +158,17 @@ def _synthetic_picks(db: Session, project: Project, size: int, places: int, real
 
 
 def _evaluation_picks(db: Session, project: Project, count: int) -> list[Pick]:
-    """Half from each split: validation is the smaller, but live decisions wait on it."""
+    """An equal share from each split: validation is the smallest, but live decisions wait on it."""
     if not count:
         return []
-    pools = [_unqueued(project, split) for split in EVALUATION_SPLITS]
+    pools = [_unqueued(project, split) for split in evaluation_splits(db, project)]
     sizes = [len(_draw(db, pool, count)) for pool in pools]
-    validation = min(sizes[0], max(_round_fairly(count / 2), count - sizes[1]))
-    samples = [draw(db, pools[0], validation), draw(db, pools[1], count - validation)]
+    samples: list[Sample] = []
+    # The smallest first, so that the others make up what it lacks.
+    for size, pool in sorted(zip(sizes, pools, strict=True), key=lambda pair: pair[0]):
+        share = min(size, _round_fairly(count / (len(pools) - len(samples))))
+        samples.append(draw(db, pool, share))
+        count -= share
     picks = [
         [Pick(image_id, PickReason.EVALUATION, sample.inclusion_probability) for image_id in sample.image_ids]
         for sample in samples

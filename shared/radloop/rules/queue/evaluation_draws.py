@@ -13,17 +13,21 @@ from sqlalchemy.orm import Session
 from radloop.schemas.patients import Split
 from radloop.schemas.queue import PickReason
 from radloop.tables.images import Image, is_usable
-from radloop.tables.labels import Label
+from radloop.tables.labels import awaits_a_read
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
 from radloop.tables.queue import Lease, Task
-
-EVALUATION_SPLITS = (Split.VALIDATION, Split.TEST)
 
 
 class Sample(NamedTuple):
     image_ids: list[UUID]
     inclusion_probability: float
+
+
+def evaluation_splits(db: Session, project: Project) -> list[Split]:
+    """With `external` only if there is a cohort, since finding a split empty takes a scan."""
+    has_cohort = db.scalar(select(exists().where(Image.project_id == project.id, Image.cohort.is_not(None))))
+    return [Split.VALIDATION, Split.TEST, *[Split.EXTERNAL] * bool(has_cohort)]
 
 
 def draw(db: Session, images: Select[UUID], count: int) -> Sample:
@@ -38,8 +42,8 @@ def update_inclusion_probabilities(db: Session, project: Project) -> None:
 
     None is lowered, so an image that was drawn more readily than others keeps the higher one on record.
     """
-    untouched = (~exists().where(Label.image_id == Image.id), ~exists().where(Lease.image_id == Image.id))
-    for split in EVALUATION_SPLITS:
+    untouched = (awaits_a_read(), ~exists().where(Lease.image_id == Image.id))
+    for split in evaluation_splits(db, project):
         waiting = select(Image.id).join(Patient).where(is_usable(project), Patient.split == split, *untouched)
         cutoff = draw(db, waiting, 0).inclusion_probability
         in_split = exists().where(

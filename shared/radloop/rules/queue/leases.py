@@ -12,13 +12,12 @@ from radloop.platform.database.engine import Database, insert_new
 from radloop.rules.projects.lock import lock_project
 from radloop.rules.projects.lookup import get_project
 from radloop.rules.projects.members import is_member, require_member
-from radloop.rules.queue.batches import add_batch
+from radloop.rules.queue.batches import add_batch, answered_by_tables
 from radloop.rules.queue.second_reads import balance_tasks
-from radloop.schemas.labels import Source
 from radloop.schemas.queue import TaskOut, TaskState
 from radloop.tables.base import utcnow
 from radloop.tables.images import Image
-from radloop.tables.labels import Label, Read
+from radloop.tables.labels import Read
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Member, Project
 from radloop.tables.queue import Lease, Task, Unblinded
@@ -123,8 +122,7 @@ def return_expired(database: Database) -> int:
             lock_project(db, project_id)
             release = update(Task).where(expired, Task.project_id == project_id)
             release = release.values(holder_id=None, lease_expires_at=None)
-            labelled_meanwhile = exists().where(Label.image_id == Task.image_id, Label.source == Source.TABLE)
-            db.execute(release.where(labelled_meanwhile, Task.slot == 1).values(state=TaskState.WITHDRAWN))
+            db.execute(release.where(answered_by_tables(), Task.slot == 1).values(state=TaskState.WITHDRAWN))
             returned += len(db.scalars(release.values(state=TaskState.OPEN).returning(Task.id)).all())
     return returned
 

@@ -8,6 +8,8 @@ from sqlalchemy import Select, exists, func, select
 from sqlalchemy.orm import Session
 
 from radloop.platform.database.engine import chunks
+from radloop.rules.boxes.imported import imported_boxes
+from radloop.rules.images.fields import field_condition, fields_of_images
 from radloop.rules.labels.answers import answers_by_name, find_finding
 from radloop.rules.models.scores import UNCERTAINTY, ImageScores
 from radloop.rules.synthetic.report import provenance_of
@@ -19,7 +21,7 @@ from radloop.tables.projects import Project
 from radloop.tables.queue import Task
 
 
-def matching(project: Project, wanted: ImageFilter) -> Select[UUID]:
+def matching(db: Session, project: Project, wanted: ImageFilter) -> Select[UUID]:
     """It joins only what the filter needs, so that most counts read one index."""
     query = select(Image.id).where(Image.project_id == project.id, Image.status != ImageStatus.ERASED)
     if wanted.split == "retired":
@@ -36,8 +38,10 @@ def matching(project: Project, wanted: ImageFilter) -> Select[UUID]:
         (Image.modality, wanted.modality),
         (Image.synthetic, wanted.synthetic),
         (Image.drawn_on, wanted.drawn_on),
+        (Image.cohort, wanted.cohort),
     )
     query = query.where(*(column == value for column, value in equal if value is not None))
+    query = query.where(*(field_condition(db, project.id, each) for each in wanted.field or []))
     if wanted.eligible is not None:
         query = query.where(eligible(project) if wanted.eligible else ~eligible(project))
     if wanted.labelled is False:
@@ -51,7 +55,7 @@ def matching(project: Project, wanted: ImageFilter) -> Select[UUID]:
 
 
 def list_images(db: Session, project: Project, wanted: ImageQuery, scores: ImageScores) -> ImagePage:
-    query = matching(project, wanted)
+    query = matching(db, project, wanted)
     end = wanted.offset + wanted.limit
     total = db.scalar(query.with_only_columns(func.count(), maintain_column_froms=True)) or 0
     if wanted.order_by:
@@ -85,6 +89,8 @@ def describe_images(
     picked = select(Task.image_id, Task.reason).where(Task.image_id.in_(image_ids)).order_by(Task.created_at)
     reasons = dict(db.execute(picked).all())
     origins = provenance_of(db, project, image_ids)
+    fields = fields_of_images(db, image_ids)
+    boxes = imported_boxes(db, project, image_ids)
     described = []
     for at, (image_id, uncertainty) in enumerate(
         zip(image_ids, scores.of(image_ids, UNCERTAINTY), strict=True)
@@ -93,6 +99,8 @@ def describe_images(
         derived = {
             "provenance": origins.get(image_id),
             "picked_as": reasons.get(image_id),
+            "fields": fields[image_id],
+            "imported_boxes": boxes[image_id],
             "split": "retired" if image.retired else patient.split,
             "findings": answers_by_name(project.findings, label.answers if label else {}),
             "retired_findings": answers_by_name(project.retired_findings, label.answers if label else {}),

@@ -97,7 +97,7 @@ def _chosen(backend: Backend, project: Project, review: Review) -> Sequence[UUID
     """Those that the action would change."""
     with backend.database.read() as db:
         if review.where:
-            return db.scalars(matching(project, review.where).where(movable(review.action))).all()
+            return db.scalars(matching(db, project, review.where).where(movable(review.action))).all()
         ours = select(Image.id, movable(review.action)).where(Image.project_id == project.id)
         chosen = []
         for image_ids in chunks(set(review.image_ids)):

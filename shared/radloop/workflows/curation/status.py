@@ -8,14 +8,13 @@ from sqlalchemy import ColumnElement, case, delete, update
 from sqlalchemy.orm import Session
 
 from radloop.platform.database.engine import chunks
-from radloop.rules.images.trash import forget_pixels
+from radloop.rules.images.trash import forget_masks, forget_pixels
 from radloop.rules.queue.batches import drop_unservable_tasks
 from radloop.rules.queue.second_reads import balance_tasks
 from radloop.rules.synthetic.lineage import FOLLOWED, made_from, withdraw_generators
 from radloop.schemas.images import DELETED, ImageStatus, ReviewAction
 from radloop.tables.base import utcnow
 from radloop.tables.images import Image, Trash
-from radloop.tables.masks import Mask
 from radloop.tables.projects import Project
 from radloop.tables.volumes import Series, Slice
 
@@ -76,7 +75,7 @@ def _move(
             db.execute(
                 update(Image).where(Image.id.in_([each for each, _ in rows])).values(storage_id=Image.id)
             )
-            db.execute(delete(Mask).where(Mask.image_id.in_(chunk)))
+            forget_masks(db, chunk)
             slices = db.scalars(delete(Slice).where(Slice.image_id.in_(chunk)).returning(Slice.storage_id))
             db.add_all(Trash(storage_id=storage_id) for storage_id in slices.all())
             db.execute(update(Series).where(Series.image_id.in_(chunk)).values(due_at=None))

@@ -21,8 +21,10 @@ from radloop.schemas.images import ImageStatus, ReviewAction
 from radloop.schemas.jobs import JobQueue, JobState
 from radloop.schemas.patients import Erasure, ErasureRequest
 from radloop.tables.boxes import ImportedBoxes
+from radloop.tables.fields import ImageField
 from radloop.tables.flags import Flag
 from radloop.tables.images import Image, ImageName, SourceLink
+from radloop.tables.imports import ImportEntry
 from radloop.tables.jobs import Job
 from radloop.tables.labels import Label, Read
 from radloop.tables.masks import Mask
@@ -96,7 +98,7 @@ def _erase(db: Session, project: Project, real: list[UUID]) -> None:
             lifecycle.cancel(db, job.id)
 
     move_images(db, project, ids, ReviewAction.DISCARD, _REASON)
-    for table in (SourceLink, ImageName, Label, ImportedBoxes, Flag, Skip):
+    for table in (SourceLink, ImageName, Label, ImportedBoxes, ImageField, ImportEntry, Flag, Skip):
         db.execute(delete(table).where(table.image_id.in_(ids)))
     # The trigger on reads allows this while their image is discarded, so the status changes after it.
     db.execute(update(Read).where(Read.image_id.in_(ids), Read.comment.is_not(None)).values(comment=None))
@@ -104,6 +106,7 @@ def _erase(db: Session, project: Project, real: list[UUID]) -> None:
     for image in db.scalars(select(Image).where(Image.id.in_(ids))).all():
         image.status = ImageStatus.ERASED
         image.status_reason = _REASON
+        image.cohort = None
         # With the key, any of these would lead from the original file back to this row.
         image.pixel_digest = uuid4().bytes
         image.patient_pseudonym = uuid4().hex

@@ -5,31 +5,30 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import exists, or_
-
-from radloop.schemas.images import ImageStatus
-from radloop.tables.boxes import ImportedBoxes
-from radloop.tables.images import Image
-from radloop.tables.labels import Label
+from radloop.workflows.exports.folder import path_of
 from radloop.workflows.exports.records import Export
 
 
 def coco(export: Export) -> Iterator[bytes]:
-    """Labelled images without boxes are listed too, since a detector needs negatives."""
+    """Labelled images without boxes are listed too, since a detector needs negatives. Files are the folder export's."""
     categories = [{"id": finding.id, "name": finding.name} for finding in export.project.findings]
     listed = {finding.key for finding in export.project.findings}
     info = {"description": export.project.name}
     yield f'{{"info": {json.dumps(info)}, "categories": {json.dumps(categories)}, "images": ['.encode()
-    known = or_(Label.image_id.is_not(None), exists().where(ImportedBoxes.image_id == Image.id))
     annotations: list[dict[str, Any]] = []
     separator = ""
-    for page in export.pages(known, Image.status == ImageStatus.READY, details=True):
+    for page in export.labelled_or_boxed(details=True):
         images = []
         for record in page:
             image = record.image
             number = _stable_id(str(record.image.id))
             images.append(
-                {"id": number, "file_name": f"{image.id}.png", "width": image.width, "height": image.height}
+                {
+                    "id": number,
+                    "file_name": path_of(export.project, record),
+                    "width": image.width,
+                    "height": image.height,
+                }
                 | {"split": record.split, "synthetic": image.synthetic}
             )
             annotations += [

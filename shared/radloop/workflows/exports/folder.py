@@ -7,7 +7,6 @@ from sqlalchemy import select
 
 from radloop.schemas.labels import Answer
 from radloop.schemas.projects import EXPORT_COLUMNS
-from radloop.tables.images import Image
 from radloop.tables.masks import Mask
 from radloop.tables.projects import Project
 from radloop.workflows.exports.archive import Member
@@ -20,24 +19,31 @@ def training_folder(export: Export) -> Iterator[Member]:
     handler = HANDLERS[export.project.modality]
     suffix = handler.EXPORT_SUFFIX
     lines = []
-    for page in export.labelled(~Image.retired):
+    for page in export.labelled_or_boxed():
         with export.backend.database.read() as db:
             wanted = Mask.image_id.in_([record.image.id for record in page])
             masks = dict(db.execute(select(Mask.image_id, Mask.file).where(wanted)).all())
         for record in page:
-            name = f"{_folder(export.project, record)}/{record.image.id}.{suffix}"
+            name = path_of(export.project, record)
             if (file := export.file_of(record, handler.export_file)) is None:
                 continue
             yield name, [file]
             if mask := masks.get(record.image.id):
                 export.counts["masks"] += 1
                 yield f"masks/{record.image.id}.{suffix}", [mask]
-            lines.append(label_line(export, record) | {"file": name})
-    yield "labels.csv", csv_of(export, ("file", "patient", *EXPORT_COLUMNS), [lines])
+            if record.is_labelled and not record.image.retired:
+                lines.append(label_line(export, record) | {"file": name})
+    yield "labels.csv", csv_of(export, ("file", "patient", *EXPORT_COLUMNS), [lines], with_metadata=True)
+
+
+def path_of(project: Project, record: Record) -> str:
+    return f"{_folder(project, record)}/{record.image.id}.{HANDLERS[project.modality].EXPORT_SUFFIX}"
 
 
 def _folder(project: Project, record: Record) -> str:
-    """Synthetic images lie apart, so that nobody trains on them unawares."""
+    """Synthetic images lie apart, so that nobody trains on them unawares. So do those with boxes and no label."""
+    if not record.is_labelled:
+        return f"unlabelled/{'synthetic' if record.image.synthetic else record.split}"
     top = "synthetic" if record.image.synthetic else record.split
     if not project.task_rules.EXCLUSIVE:
         return top

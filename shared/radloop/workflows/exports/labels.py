@@ -8,7 +8,7 @@ from radloop.inputs.spreadsheets import csv_text
 from radloop.rules.labels.answers import answers_by_name
 from radloop.rules.labels.derive import current_reads
 from radloop.schemas.labels import CODES
-from radloop.schemas.projects import EXPORT_COLUMNS
+from radloop.schemas.projects import EXPORT_COLUMNS, LATER_EXPORT_COLUMNS, fold_finding
 from radloop.workflows.exports.records import Export, Record
 from radloop.workflows.reading.reads import describe_read
 
@@ -29,7 +29,7 @@ Line = dict[str, Any]
 
 
 def labels_csv(export: Export) -> Iterator[bytes]:
-    return csv_of(export, EXPORT_COLUMNS, _labels(export))
+    return csv_of(export, EXPORT_COLUMNS, _labels(export), with_metadata=True)
 
 
 def labels_jsonl(export: Export) -> Iterator[bytes]:
@@ -37,7 +37,7 @@ def labels_jsonl(export: Export) -> Iterator[bytes]:
 
 
 def reads_csv(export: Export) -> Iterator[bytes]:
-    return csv_of(export, _READ_COLUMNS, _reads(export), with_retired=True)
+    return csv_of(export, _READ_COLUMNS, _reads(export), with_retired=True, after=("reader",))
 
 
 def reads_jsonl(export: Export) -> Iterator[bytes]:
@@ -51,6 +51,10 @@ def label_line(export: Export, record: Record) -> Line:
         "split": record.split,
         "synthetic": record.image.synthetic,
         "findings": answers_by_name(export.project.findings, record.answers),
+        "study": record.image.study_uid,
+        "view": record.image.view,
+        "cohort": record.image.cohort,
+        "fields": record.fields,
     } | _sources(export, record)
 
 
@@ -72,6 +76,7 @@ def _reads(export: Export) -> Iterator[list[Line]]:
                     "synthetic": record.image.synthetic,
                     "source": read.source.value,
                     "user": export.user_names.get(read.user_id),
+                    "reader": read.reader,
                     "revision": read.revision,
                     "current": read in current,
                     "created_at": read.created_at.isoformat(timespec="seconds"),
@@ -98,19 +103,33 @@ def _sources(export: Export, record: Record) -> Line:
 
 
 def csv_of(
-    export: Export, columns: tuple[str, ...], pages: Iterable[list[Line]], *, with_retired: bool = False
+    export: Export,
+    columns: tuple[str, ...],
+    pages: Iterable[list[Line]],
+    *,
+    with_retired: bool = False,
+    with_metadata: bool = False,
+    after: tuple[str, ...] = (),
 ) -> Iterator[bytes]:
+    """`columns`, the findings, any source names, and then `after` or the metadata."""
     names = [
         finding.name for finding in (export.project.all_findings if with_retired else export.project.findings)
     ]
-    after = _SOURCE_COLUMNS if export.with_sources else ()
-    yield csv_text([[*columns, *names, *after]]).encode()
+    sources = _SOURCE_COLUMNS if export.with_sources else ()
+    if with_metadata:
+        after = tuple(each for each in LATER_EXPORT_COLUMNS if each != "cohort" or export.has_cohorts)
+    taken = set(map(fold_finding, (*columns, *names)))
+    after = tuple(each for each in after if each not in taken)
+    fields = [each for each in export.field_names if with_metadata and fold_finding(each) not in taken]
+    yield csv_text([[*columns, *names, *sources, *after, *fields]]).encode()
     for page in pages:
         yield csv_text(
             [
                 *(int(cell) if isinstance(cell := line[column], bool) else cell for column in columns),
                 *(CODES.get(line["findings"].get(name)) for name in names),
-                *("|".join(line[column]) for column in after),
+                *("|".join(line[column]) for column in sources),
+                *(line[column] for column in after),
+                *(line["fields"].get(name) for name in fields),
             ]
             for line in page
         ).encode()

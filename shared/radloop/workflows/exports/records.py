@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, exists, or_, select
 from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
 from radloop.errors import NotFound
 from radloop.platform.database.engine import chunks
 from radloop.platform.objects.store import ObjectStore
+from radloop.rules.images.fields import Fields, field_names, fields_of_images
 from radloop.rules.images.sources import open_sources
 from radloop.rules.labels.derive import final_boxes, reads_of
+from radloop.rules.queue.evaluation_draws import evaluation_splits
 from radloop.schemas.images import ImageStatus, SourceOut
+from radloop.schemas.patients import Split
 from radloop.tables.boxes import ImportedBoxes
 from radloop.tables.images import Image
 from radloop.tables.labels import Label, Read
@@ -30,7 +33,7 @@ _PAGE = 1000
 class PlacedBox:
     finding: str  # its key
     rectangle: list[float]
-    reader: str | None  # None if it was imported
+    reader: str | None  # None if it was imported from a file that names none
 
 
 @dataclass
@@ -41,6 +44,8 @@ class Record:
     reads: list[Read] = field(default_factory=list)
     boxes: list[PlacedBox] = field(default_factory=list)
     sources: list[SourceOut] = field(default_factory=list)
+    fields: Fields = field(default_factory=dict)
+    is_labelled: bool = False
 
 
 @dataclass
@@ -57,6 +62,8 @@ class Export:
     def __post_init__(self) -> None:
         with self.backend.database.read() as db:
             self.user_names = dict(db.execute(select(User.id, User.name)).all())
+            self.field_names = field_names(db, self.project.id)
+            self.has_cohorts = Split.EXTERNAL in evaluation_splits(db, self.project)
 
     def pages(
         self, *which: ColumnElement[bool], labelled: bool = False, details: bool = False
@@ -73,9 +80,16 @@ class Export:
             with self.backend.database.read() as db:
                 rows = db.execute(query.where(Image.id.in_(some), *which).order_by(Image.id)).all()
                 page = {
-                    image.id: Record(image, "retired" if image.retired else split.value, answers or {})
+                    image.id: Record(
+                        image,
+                        "retired" if image.retired else split.value,
+                        answers or {},
+                        is_labelled=answers is not None,
+                    )
                     for image, split, answers in rows
                 }
+                for image_id, fields in fields_of_images(db, page if self.field_names else []).items():
+                    page[image_id].fields = fields
                 if details:
                     self._add_details(db, page)
                 if self.with_sources:
@@ -90,6 +104,10 @@ class Export:
     def labelled(self, *which: ColumnElement[bool], details: bool = False) -> Iterator[list[Record]]:
         """Held, excluded and discarded images have no final label; their reads can still be exported."""
         return self.pages(Image.status == ImageStatus.READY, *which, labelled=True, details=details)
+
+    def labelled_or_boxed(self, *, details: bool = False) -> Iterator[list[Record]]:
+        known = or_(Label.image_id.is_not(None), exists().where(ImportedBoxes.image_id == Image.id))
+        return self.pages(known, Image.status == ImageStatus.READY, details=details)
 
     def file_of(self, record: Record, load: Callable[[ObjectStore, Image], bytes]) -> bytes | None:
         """None if the image is damaged, or was discarded a moment ago. The rest of the export goes on."""
@@ -114,5 +132,6 @@ class Export:
             select(ImportedBoxes).where(ImportedBoxes.image_id.in_(page)).order_by(ImportedBoxes.finding_id)
         ):
             page[row.image_id].boxes += [
-                PlacedBox(str(row.finding_id), each, None) for each in row.rectangles
+                PlacedBox(str(row.finding_id), each[:4], next(iter(each[4:]), None))
+                for each in row.rectangles
             ]

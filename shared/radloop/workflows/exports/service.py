@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from sqlalchemy import select
+
 from radloop.backend import Backend
 from radloop.errors import Invalid
 from radloop.rules.audit import record
 from radloop.rules.images.sources import require_reidentification
-from radloop.rules.patients.splits import fix_labelled_splits
+from radloop.rules.patients.splits import fix_labelled_splits, fix_splits
 from radloop.rules.projects.lock import lock_project
 from radloop.rules.queue.blinding import unblind_project
-from radloop.schemas.exports import ExportRequest
+from radloop.schemas.exports import ExportFormat, ExportRequest
 from radloop.tables.base import utcnow
+from radloop.tables.boxes import ImportedBoxes
+from radloop.tables.images import Image
 from radloop.tables.projects import Project
 from radloop.tables.users import User
 from radloop.workflows.exports.archive import zip_with_manifest
@@ -40,6 +44,8 @@ def start_export(backend: Backend, project: Project, request: ExportRequest, *, 
     with backend.database.write() as db:
         lock_project(db, project.id)
         fix_labelled_splits(db, project.id)
+        if request.format in (ExportFormat.COCO, ExportFormat.FOLDER):
+            fix_splits(db, select(Image.patient_id).join(ImportedBoxes).where(Image.project_id == project.id))
         unblind_project(db, project, by)
         record(
             db,

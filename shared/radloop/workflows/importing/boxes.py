@@ -1,72 +1,66 @@
-from collections import defaultdict
+"""All that a box file would do. Its boxes replace those imported earlier for the same image and finding."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
 from uuid import UUID
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from radloop.backend import Backend
 from radloop.errors import Invalid
-from radloop.inputs.names import Miss
-from radloop.platform.database.engine import chunks
-from radloop.rules.audit import record
-from radloop.rules.boxes.files import BoxRow, Size, read_boxes
-from radloop.rules.boxes.geometry import fit_inside
-from radloop.rules.images.sources import find_images
-from radloop.rules.labels.answers import find_finding
-from radloop.rules.projects.lock import lock_project
-from radloop.schemas.base import RowProblem
-from radloop.schemas.boxes import BoxesResult, Rectangle
-from radloop.tables.boxes import ImportedBoxes
+from radloop.inputs.tables.table import Table
+from radloop.platform.database.engine import rows_among
+from radloop.platform.keys import Keys
+from radloop.rules.boxes.geometry import in_stored_pixels
+from radloop.rules.imports.values import BOXES, current_values
+from radloop.schemas.imports import ProblemKind
+from radloop.schemas.labels import Source
 from radloop.tables.images import Image
+from radloop.tables.labels import Read
 from radloop.tables.projects import Project
-from radloop.tables.users import User
+from radloop.workflows.importing.matching import match_rows
+from radloop.workflows.importing.plan import Plan
 
 
-def import_boxes(
-    backend: Backend, project: Project, data: bytes, *, by: User, side: int | None = None
-) -> BoxesResult:
-    """A file's boxes replace those imported earlier for the same image and finding.
-
-    `side` says that the boxes were drawn on square copies of that size, whatever the file implies.
-    """
-    if not project.traits.has_boxes:
-        raise Invalid("A CT project takes no boxes.")
-    rows, problems = read_boxes(data)
-    with backend.database.read() as db:
-        matches = find_images(db, backend.keys, project.id, {row.file for row in rows})
-        sizes = {
-            image_id: (width, height)
-            for found in chunks({match for match in matches.values() if not isinstance(match, Miss)})
-            for image_id, width, height in db.execute(
-                select(Image.id, Image.width, Image.height).where(Image.id.in_(found))
-            )
-        }
-    boxes: dict[tuple[UUID, int], set[tuple[float, ...]]] = defaultdict(set)
-    for row in rows:
-        try:
-            if isinstance(match := matches[row.file], Miss):
-                raise Invalid(match.value)
-            finding = find_finding(project, row.finding)
-            rectangle = _in_stored_pixels(row, (side, side) if side else row.drawn_on, *sizes[match])
-            boxes[match, finding.id].add(rectangle)
-        except Invalid as error:
-            problems.append(RowProblem(row=row.number, file=row.file, reason=str(error)))
-    for chunk in chunks(boxes.items(), 200):
-        with backend.database.write() as db:
-            lock_project(db, project.id)
-            for (image_id, finding_id), rectangles in chunk:
-                db.merge(
-                    ImportedBoxes(image_id=image_id, finding_id=finding_id, rectangles=sorted(rectangles))
-                )
-    imported = sum(map(len, boxes.values()))
-    with backend.database.write() as db:
-        record(db, by, "boxes.import", project_id=project.id, boxes=imported)
-    return BoxesResult(imported=imported, problems=sorted(problems, key=lambda problem: problem.row))
+def plan_boxes(db: Session, keys: Keys, project: Project, table: Table) -> Plan:
+    rows_of = match_rows(db, keys, project.id, table)
+    key_of = {finding.name: finding.key for finding in project.findings}
+    drawn_here = _readers_boxes(db, rows_of)
+    images_named = Counter(id(row) for rows in rows_of.values() for row in rows)
+    plan = Plan(table)
+    for image_id, width, height in rows_among(
+        db, select(Image.id, Image.width, Image.height), Image.id, rows_of
+    ):
+        boxes: dict[str, set[tuple[Any, ...]]] = defaultdict(set)
+        for row in rows_of[image_id]:
+            try:
+                if images_named[id(row)] > 1:
+                    raise Invalid("Its study has several images. Add a column for the file.")
+                for box in row.boxes or []:
+                    rectangle = in_stored_pixels(box, width, height)
+                    if (key_of[box.finding], *rectangle) not in drawn_here[image_id]:
+                        boxes[BOXES + key_of[box.finding]].add((*rectangle, *filter(None, [row.reader])))
+            except Invalid as error:
+                table.problems.append(row.problem(ProblemKind.BAD_BOX, str(error)))
+        if boxes:
+            plan.values[image_id] = {key: [list(box) for box in sorted(each)] for key, each in boxes.items()}
+    result = table.result
+    for image_id, before in current_values(db, plan.values).items():
+        after = plan.values[image_id]
+        result.imported += sum(map(len, after.values()))
+        result.changed += before != after
+        if any(box not in after[key] for key, boxes in before.items() for box in boxes or []):
+            plan.overwritten.append(image_id)
+    result.overwritten = len(plan.overwritten)
+    plan.changes_anything = bool(result.changed)
+    return plan
 
 
-def _in_stored_pixels(row: BoxRow, drawn_on: Size | None, width: int, height: int) -> tuple[float, ...]:
-    across, down = (width / drawn_on[0], height / drawn_on[1]) if drawn_on else (1, 1)
-    box = row.box
-    scaled = Rectangle.model_construct(
-        x=box.x * across, y=box.y * down, width=box.width * across, height=box.height * down
-    )
-    return fit_inside(scaled, width, height)
+def _readers_boxes(db: Session, image_ids: Iterable[UUID]) -> dict[UUID, set[tuple[Any, ...]]]:
+    """They are in radloop's own COCO export, and must not come back as imported ones too."""
+    drawn: dict[UUID, set[tuple[Any, ...]]] = defaultdict(set)
+    query = select(Read.image_id, Read.boxes).where(Read.source != Source.TABLE)
+    for image_id, boxes in rows_among(db, query, Read.image_id, image_ids):
+        drawn[image_id].update(map(tuple, boxes))
+    return drawn

@@ -1,114 +1,172 @@
-from collections.abc import Iterable
+"""Importing lung masks. Within one import, the masks of an image are parts that add up."""
+
+import re
+from dataclasses import dataclass, field
 from uuid import UUID
 
-import cv2
 import numpy as np
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from radloop.backend import Backend
-from radloop.errors import Damaged, NotFound
-from radloop.imaging.ct.nifti import NIFTI
+from radloop.errors import Conflict, Damaged
+from radloop.imaging.ct.masks import mask_file, read_volume_mask
+from radloop.imaging.ct.memory import one_volume
+from radloop.imaging.ct.nifti import NIFTI, read_nifti
 from radloop.imaging.radiograph.decode import decode
-from radloop.imaging.radiograph.picture import encode_png
+from radloop.imaging.radiograph.masks import binary_mask
+from radloop.imaging.radiograph.picture import decode_png, encode_png
 from radloop.inputs import formats
 from radloop.inputs.errors import Unreadable
-from radloop.inputs.limits import MOST_MASK_VALUES
 from radloop.inputs.names import Miss, image_name
-from radloop.rules.audit import record
+from radloop.platform.database.engine import insert_new
+from radloop.rules.audit import record as audit
+from radloop.rules.images import storage
 from radloop.rules.images.sources import find_images
 from radloop.rules.images.uploads import Upload, refusal, unpack
-from radloop.rules.projects.lock import lock_project
-from radloop.schemas.images import DELETED, FileResult, Verdict
+from radloop.rules.imports.history import get_import, heartbeat, step, turn
+from radloop.rules.imports.values import MASK
+from radloop.schemas.images import DELETED, FileResult, ImageStatus, Verdict
+from radloop.schemas.imports import ImportKind, ImportState, MasksResult
 from radloop.tables.images import Image
+from radloop.tables.imports import STANDING, Import, ImportEntry
 from radloop.tables.masks import Mask
 from radloop.tables.projects import Project
 from radloop.tables.users import User
-from radloop.workflows.importing.volume_masks import found_mask, set_volume_mask
+from radloop.workflows.curation.repair import repairing
+from radloop.workflows.importing.mask_storage import replace_mask
 
-_ASPECT_TOLERANCE = 0.02
+_PART_FOLDER = re.compile(r"(?<![^/\\])[^/\\]*(left|right|lobe|mask)[^/\\]*[/\\]", re.IGNORECASE)
+_WITHOUT_PIXELS = (*DELETED, ImageStatus.ARRIVING, ImageStatus.UNUSABLE)
 
 
-def import_masks(backend: Backend, project: Project, uploads: list[Upload], *, by: User) -> list[FileResult]:
-    """Each mask goes to the image with its name, with or without a `_mask` ending, and replaces any other."""
-    names = [item.name for item in unpack(uploads) if isinstance(item, Upload)]
-    with backend.database.read() as db:
-        matches = _match(db, backend, project, names)
-    results = []
-    for item in unpack(uploads):
-        try:
-            results.append(_import(backend, item, matches[item.name]) if isinstance(item, Upload) else item)
-        except Damaged as error:
-            results.append(
-                refusal(item.name if isinstance(item, Upload) else item.file, Unreadable(str(error)))
+def import_masks(
+    backend: Backend,
+    project: Project,
+    uploads: list[Upload],
+    *,
+    dry_run: bool,
+    import_id: int | None,
+    by: User,
+) -> MasksResult:
+    """`import_id` goes on with an import that takes several requests."""
+    if dry_run:
+        return _Batch(backend, None).run(project, uploads)
+
+    def begin(db: Session) -> Import:
+        if import_id is None:
+            db.add(
+                new := Import(
+                    project_id=project.id, kind=ImportKind.MASKS, state=ImportState.APPLYING, user_id=by.id
+                )
             )
-        except Unreadable as error:
-            results.append(refusal(item.name if isinstance(item, Upload) else item.file, error))
-    with backend.database.write() as db:
-        record(
-            db,
-            by,
-            "masks.import",
-            project_id=project.id,
-            masks=sum(r.status is Verdict.ACCEPTED for r in results),
+            return new
+        record = get_import(db, project.id, import_id)
+        later = select(Import.id).where(
+            Import.project_id == project.id, Import.kind == ImportKind.MASKS, Import.id > import_id
         )
-    return results
+        if (
+            (record.kind, record.user_id) != (ImportKind.MASKS, by.id)
+            or record.state not in STANDING
+            or db.scalar(later.limit(1))
+        ):
+            raise Conflict(
+                "Only your own import of masks can be added to, until it is undone or another one follows."
+            )
+        record.state = ImportState.APPLYING
+        return record
+
+    with turn(backend.database, project.id, begin) as record:
+        result = _Batch(backend, record).run(project, uploads)
+        with step(backend.database, record) as (db, _):
+            finished = db.get_one(Import, record.id)
+            finished.state = ImportState.APPLIED
+            finished.counts = {
+                "imported": db.scalar(select(func.count()).where(ImportEntry.import_id == record.id))
+            }
+            accepted = sum(each.status is Verdict.ACCEPTED for each in result.results)
+            audit(db, by, "masks.import", project_id=project.id, subject=record.id, masks=accepted)
+    return result
 
 
-def load_mask(backend: Backend, image: Image) -> bytes:
-    """A volume that was given none has the one that thresholding finds."""
+def restore_mask(backend: Backend, image_id: UUID, file: bytes | None) -> None:
     with backend.database.read() as db:
-        mask = db.get(Mask, image.id)
-    if mask:
-        return mask.file
-    if image.media_type == NIFTI:
-        return found_mask(backend, image)
-    raise NotFound("This image has no lung mask.")
+        image = db.get_one(Image, image_id)
+    if image.status not in _WITHOUT_PIXELS:
+        replace_mask(backend, image, file)
 
 
-def _match(db: Session, backend: Backend, project: Project, names: Iterable[str]) -> dict[str, UUID | Miss]:
-    plain = {name: image_name(name) for name in names}
-    matches = find_images(db, backend.keys, project.id, plain.values())
-    return {name: matches[plain[name]] for name in plain}
+@dataclass
+class _Batch:
+    backend: Backend
+    record: Import | None  # None in a dry run
+    overwritten: set[UUID] = field(default_factory=set)
+    # In a dry run, what would have been stored so far.
+    pending: dict[UUID, bytes] = field(default_factory=dict)
 
-
-def _import(backend: Backend, upload: Upload, match: UUID | Miss) -> FileResult:
-    formats.recognise(upload.name, upload.data)
-    if isinstance(match, Miss):
-        raise Unreadable(match.value)
-    with backend.database.read() as db:
-        image = db.get_one(Image, match)
-    if image.status in DELETED:
-        raise Unreadable("Its image was discarded.")
-    set_mask = set_volume_mask if image.media_type == NIFTI else _set_mask
-    verdict = Verdict.ACCEPTED if set_mask(backend, image, upload.name, upload.data) else Verdict.DUPLICATE
-    return FileResult(file=upload.name, status=verdict, image_id=image.id)
-
-
-def _set_mask(backend: Backend, image: Image, name: str, data: bytes) -> bool:
-    png = encode_png(binary_mask(decode(name, data, backend.keys).picture.levels, image.width, image.height))
-    with backend.database.write() as db:
-        lock_project(db, image.project_id)
-        changed = (old := db.get(Mask, image.id)) is None or old.file != png
-        db.merge(Mask(image_id=image.id, file=png))
-    return changed
-
-
-def binary_mask(levels: np.typing.NDArray[np.uint16], width: int, height: int) -> np.typing.NDArray[np.uint8]:
-    """0 or 255, at its image's size."""
-    rows, columns = levels.shape
-    if abs(columns / rows / (width / height) - 1) > _ASPECT_TOLERANCE:
-        raise Unreadable(
-            f"The mask is {columns} x {rows}, which is not the shape of its {width} x {height} image."
+    def run(self, project: Project, uploads: list[Upload]) -> MasksResult:
+        names = {item.name for item in unpack(uploads) if isinstance(item, Upload)}
+        matches = self._match(project, names)
+        results = []
+        for item in unpack(uploads):
+            try:
+                results.append(self._import(item, matches[item.name]) if isinstance(item, Upload) else item)
+            except (Damaged, Unreadable) as error:
+                assert isinstance(item, Upload)
+                results.append(
+                    refusal(item.name, error if isinstance(error, Unreadable) else Unreadable(str(error)))
+                )
+        return MasksResult(
+            results=results, import_id=self.record and self.record.id, overwritten=len(self.overwritten)
         )
-    counts = np.bincount(levels.ravel())
-    top = len(counts) - 1
-    if top == 0:
-        raise Unreadable("The mask is empty.")
-    if np.count_nonzero(counts) <= MOST_MASK_VALUES:  # such as 1 for the left lung and 2 for the right
-        inside = levels > 0
-    elif counts[top // 8 : top - top // 8].sum() < 0.1 * levels.size:  # soft or JPEG edges
-        inside = levels > top / 2
-    else:
-        raise Unreadable("It has many shades of grey, so it looks like an image and not a mask.")
-    resized = cv2.resize(inside.astype(np.uint8) * 255, (width, height), interpolation=cv2.INTER_LINEAR)
-    return (resized >= 128).astype(np.uint8) * 255
+
+    def _match(self, project: Project, names: set[str]) -> dict[str, UUID | Miss]:
+        """The parts of a mask have one name, whether they lie in folders for each side or end in it."""
+        plain = {name: image_name(_PART_FOLDER.sub("", name)) for name in names}
+        with self.backend.database.read() as db:
+            matches = find_images(db, self.backend.keys, project.id, plain.values())
+        return {name: matches[plain[name]] for name in names}
+
+    def _import(self, upload: Upload, match: UUID | Miss) -> FileResult:
+        formats.recognise(upload.name, upload.data)
+        if isinstance(match, Miss):
+            raise Unreadable(match.value)
+        with self.backend.database.read() as db:
+            image = db.get_one(Image, match)
+            stored = self.pending.get(match) or db.scalar(select(Mask.file).where(Mask.image_id == match))
+            is_part = match in self.pending or bool(
+                self.record and db.get(ImportEntry, (self.record.id, match))
+            )
+        if image.status in _WITHOUT_PIXELS:
+            raise Unreadable(f"Its image is {image.status}. {image.status_reason or ''}".strip())
+        file = self._file(image, upload, stored if is_part else None)
+        if file != stored and stored and not is_part:
+            self.overwritten.add(match)
+        if self.record is None:
+            self.pending[match] = file
+        else:
+            self._store(self.record, image, file, stored)
+        verdict = Verdict.DUPLICATE if file == stored else Verdict.ACCEPTED
+        return FileResult(file=upload.name, status=verdict, image_id=match)
+
+    def _file(self, image: Image, upload: Upload, other_part: bytes | None) -> bytes:
+        if image.media_type != NIFTI:
+            samples = decode(upload.name, upload.data, self.backend.keys).values
+            mask = binary_mask(samples, image.width, image.height)
+            return encode_png(np.maximum(mask, decode_png(other_part)) if other_part else mask)
+        with one_volume():
+            volume = repairing(self.backend, image, storage.load_volume)
+            inside = read_volume_mask(upload.name, upload.data, volume)
+            return mask_file(volume, inside | (read_nifti(other_part).values > 0) if other_part else inside)
+
+    def _store(self, record: Import, image: Image, file: bytes, stored: bytes | None) -> None:
+        def note(db: Session) -> None:
+            entry = {"import_id": record.id, "image_id": image.id, "said": {}, "before": {MASK: None}}
+            insert_new(db, ImportEntry, [entry | {"mask_before": stored}])
+            heartbeat(db, record)
+
+        if file != stored:
+            replace_mask(self.backend, image, file, before=note)
+        else:
+            with step(self.backend.database, record) as (db, _):
+                note(db)

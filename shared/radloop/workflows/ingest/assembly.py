@@ -15,9 +15,9 @@ from radloop.inputs.errors import Unreadable
 from radloop.platform.database.engine import insert_new
 from radloop.platform.objects.reading import read_object
 from radloop.rules.images import storage
-from radloop.rules.images.trash import forget_pixels
+from radloop.rules.images.trash import forget_masks, forget_pixels
 from radloop.rules.images.volume_storage import save_volume, volume_columns
-from radloop.rules.labels.derive import reads_of
+from radloop.rules.labels.table_reads import add_table_reads, plain_reads
 from radloop.rules.patients.identity import identify
 from radloop.rules.projects.lock import lock_project
 from radloop.rules.queue.second_reads import balance_tasks
@@ -26,10 +26,8 @@ from radloop.schemas.labels import Source
 from radloop.tables.base import utcnow
 from radloop.tables.images import Image, ImageName, Trash
 from radloop.tables.labels import Label
-from radloop.tables.masks import Mask
 from radloop.tables.projects import Project
 from radloop.tables.volumes import Series, Slice
-from radloop.workflows.importing.labels import add_table_reads
 
 
 def assemble_due(backend: Backend) -> None:
@@ -91,7 +89,7 @@ def assemble(backend: Backend, image_id: UUID, *, only_if_due: bool = False) -> 
 
 def _replace(db: Session, image: Image, columns: dict[str, Any]) -> None:
     forget_pixels(db, [(image.id, image.storage_id)])
-    db.execute(delete(Mask).where(Mask.image_id == image.id))
+    forget_masks(db, [image.id])
     image.damaged = False
     for column, value in columns.items():
         setattr(image, column, value)
@@ -114,7 +112,7 @@ def _twin(db: Session, image: Image, digest: bytes | None) -> UUID | None:
         ImageName,
         [{"project_id": image.project_id, "digest": name, "image_id": twin.id} for name in names],
     )
-    tables = [read for read in reads_of(db, [image.id])[image.id] if read.source is Source.TABLE]
-    for read in tables:  # a table that came while the series was still arriving
-        add_table_reads(db, db.get_one(Project, image.project_id), {twin.id: read.answers}, read.user_id)
+    for read in plain_reads(db, [image.id])[image.id]:
+        if read.source is Source.TABLE:  # from a table that came while the series was still arriving
+            add_table_reads(db, db.get_one(Project, image.project_id), {twin.id: [read]})
     return twin.id

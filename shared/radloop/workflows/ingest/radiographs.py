@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from uuid import UUID, uuid4
 
 import numpy as np
@@ -21,17 +21,21 @@ from radloop.imaging.radiograph.decode import (
     header_text,
     hold_reason,
 )
+from radloop.imaging.retention import fields_of
 from radloop.inputs.errors import NotAnImage, Unreadable
 from radloop.inputs.limits import MOST_MASK_VALUES
 from radloop.inputs.names import named_like_a_mask
-from radloop.inputs.patient_ids import real_patient_id
+from radloop.inputs.patient_ids import patient_in_path, real_patient_id
 from radloop.rules.audit import record
 from radloop.rules.images import storage
+from radloop.rules.images.fields import Fields, set_fields
 from radloop.rules.images.sources import remember_names, remember_sources
 from radloop.rules.images.trash import forget_pixels
 from radloop.rules.images.uploads import Upload, refusal, unpack
-from radloop.rules.patients.identity import identify
+from radloop.rules.patients.identity import identify, keys_in
+from radloop.rules.patients.splits import give_split
 from radloop.rules.projects.lock import lock_project
+from radloop.rules.queue.batches import drop_waiting_tasks
 from radloop.schemas.images import FileResult, ImageStatus, ReviewAction, SourceOut, Verdict
 from radloop.schemas.patients import Split
 from radloop.tables.images import Image
@@ -55,6 +59,7 @@ class Arrival:
     stored: bool
     # The storage id of the same image in the project, if its file there is lost or damaged.
     repairs: UUID | None = None
+    fields: Fields = field(default_factory=dict)
 
 
 def ingest_radiographs(
@@ -101,7 +106,8 @@ def _prepare(
             row.storage_id = storage.save(backend.objects, decoded.file(), decoded.picture)
     except Unreadable as error:
         return refusal(upload.name, error)
-    return Arrival(upload, decoded.source, row, stored, repairs)
+    fields = fields_of(decoded.header, project.settings.keep_from_dicom)
+    return Arrival(upload, decoded.source, row, stored, repairs, fields)
 
 
 def duplicate_of(backend: Backend, row: Image) -> Image | None:
@@ -146,6 +152,7 @@ def commit(
     results: list[FileResult | None] = []
     names: list[tuple[UUID, str]] = []
     sources: list[tuple[UUID, SourceOut]] = []
+    fields: dict[UUID, Fields] = {}
     unused: list[UUID] = []
     repaired: list[Image] = []
     with backend.database.write() as db:
@@ -164,13 +171,15 @@ def commit(
             if result and (image_id := result.image_id):
                 upload = arrival.upload
                 names += [(image_id, upload.name), (image_id, arrival.source.sop_uid)]
-                ids = {field: value for field, value in asdict(arrival.source).items() if value}
+                fields[image_id] = arrival.fields
+                ids = {key: value for key, value in asdict(arrival.source).items() if value}
                 sources.append((image_id, SourceOut(file=upload.name or None, **ids)))
                 if named := real_patient_id(upload.patient):
                     sources.append((image_id, SourceOut(patient_id=named)))
         db.flush()
         remember_names(db, backend.keys, project.id, names)
         remember_sources(db, backend.keys, sources)
+        set_fields(db, project.id, fields, replace=False)
         if added := sum(r is not None and r.status in (Verdict.ACCEPTED, Verdict.HELD) for r in results):
             project.note_change()
             record(db, by, "images.import", project_id=project.id, images=added)
@@ -225,6 +234,7 @@ def record_image(db: Session, backend: Backend, project: Project, arrival: Arriv
         if digests and not twin.synthetic:
             _, retired = identify(db, project.id, digests, named=named, also=[twin.patient_id])
             reason += _retirement(retired)
+        reason += join_cohort(db, twin, arrival.upload.cohort)
         return FileResult(file=name, status=Verdict.DUPLICATE, image_id=twin.id, reason=reason)
     if db.scalar(select(Image.id).where(Image.project_id == project.id, Image.sop_uid == row.sop_uid)):
         return None
@@ -238,18 +248,31 @@ def record_image(db: Session, backend: Backend, project: Project, arrival: Arriv
     row.patient_id = patient.id
     db.add(row)
     verdict = Verdict.HELD if row.status is ImageStatus.HELD else Verdict.ACCEPTED
-    reason = ((row.status_reason or "") + _retirement(retired)).strip()
+    reason = (
+        (row.status_reason or "") + _retirement(retired) + join_cohort(db, row, arrival.upload.cohort)
+    ).strip()
     return FileResult(file=name, status=verdict, image_id=row.id, reason=reason or None)
 
 
 def patient_keys(backend: Backend, arrival: Arrival) -> tuple[bool, list[bytes]]:
     """Whether the patient is named, and the keys that they go by. One study is one patient."""
-    source = arrival.source
-    keys = backend.keys
-    ids = ((source.patient_id, source.issuer), (real_patient_id(arrival.upload.patient), ""))
-    named = [keys.patient(patient_id, issuer) for patient_id, issuer in ids if patient_id]
-    by_study = [keys.digest("study", source.study_uid)] if source.study_uid and not source.patient_id else []
-    return bool(named), named + by_study
+    given = real_patient_id(arrival.upload.patient)
+    own = SourceOut(file=None if given else arrival.upload.name, **asdict(arrival.source))
+    digests = keys_in(backend.keys, own) + ([backend.keys.patient(given)] if given else [])
+    return bool(given or own.patient_id or patient_in_path(own.file or "")), digests
+
+
+def join_cohort(db: Session, image: Image, cohort: str | None) -> str:
+    """Returns a warning, if its patient has been used."""
+    if not cohort or image.synthetic:
+        return ""
+    image.cohort = cohort
+    patient = db.get_one(Patient, image.patient_id)
+    split = patient.split
+    if not give_split(patient, [Split.EXTERNAL]):
+        return ""
+    drop_waiting_tasks(db, select(Image.id).where(Image.patient_id == patient.id))
+    return f" Its patient has been used in {split}, so earlier models may know them." * patient.split_fixed
 
 
 def _twin(db: Session, row: Image) -> Image | None:

@@ -21,11 +21,13 @@ from radloop.imaging.ct.stacking import is_even
 from radloop.imaging.ct.volume import Volume
 from radloop.imaging.dicom import frame_count, read_dicom, write_dicom
 from radloop.imaging.radiograph.decode import SourceIds, header_text, hold_reason
+from radloop.imaging.retention import fields_of
 from radloop.inputs.errors import Unreadable
 from radloop.inputs.patient_ids import real_patient_id
 from radloop.platform.objects.reading import read_object
 from radloop.rules.audit import record
 from radloop.rules.images import storage
+from radloop.rules.images.fields import set_fields
 from radloop.rules.images.sources import remember_names, remember_sources
 from radloop.rules.images.uploads import Upload, refusal, unpack
 from radloop.rules.images.volume_storage import save_volume, volume_columns
@@ -46,6 +48,7 @@ from radloop.workflows.ingest.radiographs import (
     decoders,
     duplicate_of,
     groups,
+    join_cohort,
     needing_repair,
     patient_keys,
     record_image,
@@ -241,6 +244,7 @@ def _join(db: Session, backend: Backend, series: Series, stored: _Stored) -> Fil
         identify(db, image.project_id, digests, named=named, also=[image.patient_id])
     if image.status in DELETED:
         return result.model_copy(update={"reason": "Its volume was discarded."})
+    join_cohort(db, image, stored.upload.cohort)
     if db.get(Slice, (image.id, instance.digest)):
         return result.model_copy(
             update={"image_id": series.copy_of or image.id, "reason": "The volume already has this slice."}
@@ -288,6 +292,8 @@ def _remember(db: Session, backend: Backend, project: Project, image_id: UUID, s
     for folder in folders[:_FOLDERS_THAT_NAME_IT]:
         names += [folder, folder.removesuffix(".zip")]
     remember_names(db, backend.keys, project.id, [(image_id, each) for each in set(names)])
+    fields = fields_of(stored.instance.header, project.settings.keep_from_dicom)
+    set_fields(db, project.id, {image_id: fields}, replace=False)
     if not stored.instance.is_whole:  # one link for the series, and not one for each slice
         name = folders[0] if folders else ""
         source = replace(source, sop_uid="")

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from radloop.backend import Backend
 from radloop.errors import Invalid
 from radloop.imaging.ct.files import volumes_in
+from radloop.imaging.ct.masks import read_volume_mask
 from radloop.imaging.ct.memory import one_volume
 from radloop.imaging.ct.preparation import prepare
 from radloop.inputs.errors import Unreadable
@@ -14,7 +15,6 @@ from radloop.inputs.limits import MAX_FILE_BYTES
 from radloop.inputs.names import image_name
 from radloop.rules.images.storage import load_whole_file
 from radloop.tables.projects import Project
-from radloop.workflows.importing.volume_masks import read_volume_mask
 from radloop.workflows.ingest.volumes import ingest_volumes
 from radloop.workflows.modalities.inputs import Files, Inputs
 

@@ -9,11 +9,13 @@ from sqlalchemy import Select, Text, cast, func, select
 from sqlalchemy.orm import Session
 
 from radloop.rules.cycles.service import cycles_of
+from radloop.rules.images.fields import field_names
 from radloop.rules.models.registry import named_metrics
 from radloop.schemas.images import ImageStatus
 from radloop.schemas.jobs import JobState
 from radloop.schemas.labels import Source
 from radloop.schemas.models import Gain, Trend
+from radloop.schemas.patients import Split
 from radloop.schemas.projects import FindingCount, ProjectStatus
 from radloop.schemas.queue import TaskState
 from radloop.schemas.recipes import Recipe
@@ -23,6 +25,8 @@ from radloop.tables.labels import Label, Read
 from radloop.tables.patients import Patient
 from radloop.tables.projects import Project
 from radloop.tables.queue import Task
+
+_MANY_IMAGES = 20
 
 
 def project_status(db: Session, project: Project) -> ProjectStatus:
@@ -59,7 +63,8 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
     ):
         by_split["retired" if retired else split.value] += images
         answers.update(dict.fromkeys(json.loads(label).items(), images))
-    patients = select(Patient.id).where(Patient.project_id == project.id, ~Patient.erased)
+    patients = select(Patient.id).where(Patient.project_id == project.id, ~Patient.erased, ~Patient.merged)
+    cohorts = select(Image.cohort, func.count()).where(ours, Image.cohort.is_not(None)).group_by(Image.cohort)
     latest = db.get_one(Project, project.id)  # with its deferred columns
 
     status = ProjectStatus(
@@ -69,6 +74,8 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         images_without_patient=count(patients.join(Image).where(~Patient.named, ~Image.synthetic)),
         views=tally(lambda group: group.view),
         body_parts=tally(lambda group: group.body_part),
+        cohorts={str(name): images for name, images in db.execute(cohorts)},
+        fields=field_names(db, project.id),
         disputed=count(select(Label.image_id).where(Label.project_id == project.id, Label.disputed)),
         images_retired=tally(lambda group: group.retired)[True],
         images_damaged=count(select(Image.id).where(ours, Image.damaged)),
@@ -100,7 +107,12 @@ def project_status(db: Session, project: Project) -> ProjectStatus:
         ],
         notes=[],
     )
-    status.notes = _failure(db, project) + project.learning.warnings + _notes(status)
+    status.notes = (
+        _failure(db, project)
+        + project.learning.warnings
+        + _too_few_patients(db, project, status)
+        + _notes(status)
+    )
     if latest.learning.metrics and (
         coverage := named_metrics(project.names_by_key, latest.learning.metrics).coverage
     ):
@@ -118,6 +130,29 @@ def _failure(db: Session, project: Project) -> list[str]:
     if last is None or last.state is JobState.SUCCEEDED:
         return []
     return [f"The last cycle failed, so the model and the ranking are not being updated. {last.error}"]
+
+
+def _too_few_patients(db: Session, project: Project, status: ProjectStatus) -> list[str]:
+    """A placeholder id that radloop does not know for one makes a single patient of many people."""
+    images = status.images - status.images_synthetic
+    notes = []
+    if images >= _MANY_IMAGES:
+        # A patient with half of the images has some of any few.
+        some = select(Image.patient_id).where(Image.project_id == project.id, ~Image.synthetic)
+        suspects = set(db.scalars(some.order_by(Image.random_key).limit(_MANY_IMAGES)))
+        sizes = (
+            select(func.count())
+            .where(Image.patient_id.in_(suspects), ~Image.synthetic)
+            .group_by(Image.patient_id)
+        )
+        if (largest := max(db.scalars(sizes), default=0)) >= max(_MANY_IMAGES, images / 2):
+            notes.append(
+                f"{largest:,} of the {images:,} images are of one patient, and so in one split. If that id is a "
+                "placeholder, undo the table that gave it, or import the images into a new project with real ids."
+            )
+    if status.labelled >= _MANY_IMAGES and not status.labelled_by_split.get(Split.TRAIN):
+        notes.append("No labelled image is in the training split, so no model can be trained.")
+    return notes
 
 
 def _notes(status: ProjectStatus) -> list[str]:

@@ -7,6 +7,7 @@ from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from radloop.errors import Conflict
+from radloop.rules.boxes.imported import imported_boxes
 from radloop.rules.labels.derive import current_reads, reads_of, standing_adjudication, store_labels
 from radloop.rules.projects.lock import lock_project
 from radloop.rules.queue.blinding import unblind
@@ -23,7 +24,7 @@ from radloop.schemas.labels import (
 )
 from radloop.schemas.queue import LIVE
 from radloop.tables.images import Image, is_usable
-from radloop.tables.labels import Label, Read
+from radloop.tables.labels import Label, Read, is_standing
 from radloop.tables.projects import Project
 from radloop.tables.queue import Skip, Task
 from radloop.tables.users import User
@@ -50,7 +51,7 @@ def list_settled(db: Session, project: Project, limit: int) -> list[Settled]:
     cases = (
         select(latest, func.count().label("revision"))
         .join(Label, Label.image_id == Read.image_id)
-        .where(Label.project_id == project.id, Label.source == Source.ADJUDICATION)
+        .where(Label.project_id == project.id, Label.source == Source.ADJUDICATION, is_standing())
         .group_by(Read.image_id)
         .subquery()
     )
@@ -74,10 +75,12 @@ def open_case(db: Session, image: Image, *, by: User) -> Case:
         revision=len(reads),
         skips=[AttributedSkip.model_validate(row) for row in db.execute(skips)],
         views=study_views(db, image, by),
+        imported_boxes=imported_boxes(db, project, [image.id])[image.id],
         reads=[
             AttributedRead(
                 user=db.get_one(User, read.user_id).name,
                 source=read.source,
+                reader=read.reader,
                 **vars(describe_read(project, read)),
             )
             for read in current_reads(reads)

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from sqlalchemy import JSON, Column, DateTime, LargeBinary, MetaData, Table, event, func, insert, select
 from sqlalchemy.orm import Session
 
-_ROWS_AT_ONCE = {"masks": 200}  # the only rows that hold files
+_ROWS_AT_ONCE = {"masks": 200, "import_entries": 1000}  # the only rows that hold files
 
 
 def dump(db: Session, table: Table) -> Iterator[bytes]:

@@ -1,10 +1,11 @@
 /** The REST API, as the pages call it. */
 
 export class ApiError extends Error {
-  /** @param {number} status 0 when the server could not be reached. @param {string} detail */
-  constructor(status, detail) {
+  /** @param {number} status 0 when the server could not be reached. @param {string} detail @param {any} problem the whole reply */
+  constructor(status, detail, problem = {}) {
     super(detail);
     this.status = status;
+    this.problem = problem;
   }
 }
 
@@ -35,7 +36,7 @@ export async function send(method, path, body) {
   }
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`);
+  throw new ApiError(response.status, problem.detail ?? `The server answered ${response.status}.`, problem);
 }
 
 /** The reply's JSON, or null for 204. @param {string} method @param {string} path @param {unknown} [body] @returns {Promise<any>} */

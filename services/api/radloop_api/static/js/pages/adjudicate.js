@@ -1,7 +1,7 @@
 import { api, project, statusOf } from "../api.js";
 import { action, attempt, byId, html, messageOf, when } from "../dom.js";
 import { AnswerForm, emptyDraft, loadFindings, toDraft, toRead } from "../reading/answers.js";
-import { boxesOf, describeReads } from "../reading/opinions.js";
+import { boxesOf, describeReads, importedBoxes } from "../reading/opinions.js";
 import { loadFilm } from "../viewer/film.js";
 import { bind, button } from "../viewer/keys.js";
 import { Viewer } from "../viewer/viewer.js";
@@ -40,8 +40,8 @@ async function showNext(wanted) {
   button("x").disabled = !next;
   if (!next) return viewer.clear("There are no disagreements to settle. They come here once all of an image's reads are in.");
 
-  /** @type {{views: any[], reads: Opinion[], revision: number}} */
-  const { views, reads, revision: opened } = await api("POST", `/images/${next}/case`);
+  /** @type {{views: any[], reads: Opinion[], imported_boxes: any[], revision: number}} */
+  const { views, reads, imported_boxes, revision: opened } = await api("POST", `/images/${next}/case`);
   viewer.show(views, await loadFilm(views[0]));
   // What the readers agree on is filled in; the rest is left for the adjudicator.
   const [draft, disputed] = [emptyDraft(), /** @type {number[]} */ ([])];
@@ -51,7 +51,7 @@ async function showNext(wanted) {
     else if (answers.size && !retired) disputed.push(id);
   }
   byId("opinions").replaceChildren(...describeReads(reads));
-  form.othersBoxes = boxesOf(reads);
+  form.othersBoxes = [...boxesOf(reads), ...importedBoxes(imported_boxes)];
   const standing = reads.find(({ source }) => source === "adjudication");
   form.open(standing ? toDraft(standing, findings) : draft, findings, disputed);
   revision = opened;

@@ -1,6 +1,6 @@
 import { api, project } from "../api.js";
 import { action, attempt, byId, capital, html, muted, table } from "../dom.js";
-import { boxesOf, describeReads, describeSkips, describeSources } from "../reading/opinions.js";
+import { boxesOf, describeReads, describeSkips, describeSources, importedBoxes } from "../reading/opinions.js";
 import { ACTIONS, answersOf, hasPixels, review } from "../review.js";
 import { loadFilm } from "../viewer/film.js";
 import { Viewer } from "../viewer/viewer.js";
@@ -21,14 +21,14 @@ async function refresh() {
   const facts = {
     Id: id,
     Status: [image.status, image.status_reason, image.damaged && "Its file is damaged: import it again"].filter(Boolean).join(". "),
-    Split: image.split,
+    Split: image.cohort ? `${image.split}: ${image.cohort}` : image.split,
     "Queued as": image.picked_as ?? "–",
     Size: `${image.width} × ${image.height}${image.slice_spacing ? ` × ${image.frames}` : ""}`,
     Header: [image.modality, image.view, image.body_part].filter(Boolean).join(", ") || "–",
     ...(image.provenance && origin(image.provenance)),
   };
   byId("painted-out").hidden = !image.drawn_on;
-  byId("facts").replaceChildren(...Object.entries(facts).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+  byId("facts").replaceChildren(...[...Object.entries(facts), ...Object.entries(image.fields)].flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
   const decide = (/** @type {string} */ name) => action(capital(name), () => review(name, { image_ids: [id] }).then(refresh));
   byId("actions").replaceChildren(...ACTIONS[image.status].map(decide));
   const [labels, scores] = [new Map(answersOf(image)), new Map(Object.entries(image.probabilities))];
@@ -36,6 +36,7 @@ async function refresh() {
   byId("scores").replaceChildren(table(["Finding", "Label", "Model"], rows, "It has no label and no score yet."));
   if (!hasPixels(image)) viewer.clear(image.status === "discarded" ? "Its pixels were deleted." : image.status_reason);
   else viewer.show([image], await loadFilm(image));
+  viewer.boxes = importedBoxes(image.imported_boxes);
 }
 
 /** @param {import("../viewer/viewport.js").Box} box */
@@ -50,9 +51,9 @@ viewer.onBox = (box) =>
 
 byId("show-reads").addEventListener("click", () =>
   attempt(async () => {
-    const { reads, skips } = await api("POST", `/images/${id}/case`);
+    const { reads, skips, imported_boxes } = await api("POST", `/images/${id}/case`);
     byId("opinions").replaceChildren(...(reads.length ? describeReads(reads) : [muted("Nobody has read it.")]), ...describeSkips(skips));
-    viewer.boxes = boxesOf(reads);
+    viewer.boxes = [...boxesOf(reads), ...importedBoxes(imported_boxes)];
   }),
 );
 byId("reidentify")?.addEventListener("click", () =>

@@ -30,7 +30,7 @@ function tile(image) {
       "label",
       { class: "row" },
       html("input", { type: "checkbox", onchange: tick }),
-      [image.split, image.view].filter(Boolean).join(" · "),
+      [image.cohort ?? image.split, image.view, image.imported_boxes.length && "boxes"].filter(Boolean).join(" · "),
       image.status !== "ready" && html("span", { class: "badge warn" }, image.status),
       image.damaged && html("span", { class: "badge bad" }, "damaged"),
       image.synthetic && html("span", { class: "badge warn" }, "synthetic"),
@@ -72,14 +72,18 @@ async function refresh() {
   showBulk();
 }
 
+form.addEventListener("submit", (/** @type {Event} */ event) => event.preventDefault());
 form.addEventListener("change", () => ((offset = 0), attempt(refresh)));
 byId("previous").addEventListener("click", () => ((offset = Math.max(offset - PAGE, 0)), attempt(refresh)));
 byId("next").addEventListener("click", () => ((offset += PAGE), attempt(refresh)));
 await attempt(async () => {
   const status = await api("GET", `${project}/status`);
-  for (const [name, counts] of [["view", status.views], ["body_part", status.body_parts]]) {
+  for (const [name, counts] of [["view", status.views], ["body_part", status.body_parts], ["cohort", status.cohorts]]) {
     form.elements[name].append(...Object.entries(counts).map(([value, count]) => html("option", { value }, `${value} (${count})`)));
   }
+  form.elements.cohort.parentElement.hidden = !Object.keys(status.cohorts).length;
+  form.elements.field.parentElement.hidden = !status.fields.length;
+  byId("fields").append(...status.fields.map((/** @type {string} */ name) => html("option", { value: `${name}=` })));
   for (const [name, value] of new URLSearchParams(location.search)) if (form.elements[name]) form.elements[name].value = value;
   await refresh();
 });

@@ -1,118 +1,138 @@
-import { api, project } from "../api.js";
-import { attempt, byId, html, messageOf, muted, table } from "../dom.js";
+import { project } from "../api.js";
+import { attempt, byId, onClick } from "../dom.js";
 import { chosenFiles, droppedFiles } from "../dropped.js";
+import { showHistory } from "../importing/history.js";
+import { masksPreview } from "../importing/masks.js";
+import { TablePreview } from "../importing/preview.js";
+import { sendFiles } from "../importing/uploads.js";
+import { addVerdicts } from "../importing/verdicts.js";
 
 /** @typedef {import("../dropped.js").Found} Found */
 
-const [BATCH_FILES, BATCH_BYTES, MOST_SHOWN] = [32, 32 * 2 ** 20, 500];
-const SEVERITY = ["rejected", "held", "skipped", "duplicate", "accepted"];
-/** @type {{file: string, status: string, image_id?: string, reason?: string}[]} */
-let results = [];
+const MOST_TABLES = 20;
+/** @type {TablePreview[]} */
+const previews = [];
 let work = Promise.resolve();
 let running = 0;
 
-/** @param {Found[]} files */
-function* batches(files) {
-  /** @type {Found[]} */
-  let batch = [];
-  for (const found of files) {
-    const bytes = batch.reduce((sum, { file }) => sum + file.size, found.file.size);
-    if (batch.length && (batch.length >= BATCH_FILES || bytes > BATCH_BYTES)) {
-      yield batch;
-      batch = [];
-    }
-    batch.push(found);
+const isTable = (/** @type {Found} */ { file }) => /^(?!\._|~\$).*\.([ct]sv(\.gz)?|xlsx)$/i.test(file.name);
+const mayBeTable = (/** @type {Found} */ { file }) => /^(?!\._).*\.(jsonl?|xml|txt)$/i.test(file.name);
+const cohort = () => byId("cohort").value.trim();
+
+/** @param {string} route @param {Found} found */
+async function preview(route, found) {
+  const made = new TablePreview(route, found, route === "labels" ? { cohort: cohort() } : {});
+  await made.refresh();
+  return made;
+}
+
+/** Splits come first, since labels may be used as soon as they are in. @param {TablePreview[]} some */
+function show(some) {
+  const givesSplits = (/** @type {TablePreview} */ { result }) => Object.keys(result.splits_set ?? {}).length > 0;
+  for (const each of some.toSorted((a, b) => Number(givesSplits(b)) - Number(givesSplits(a)))) {
+    previews.push(each);
+    byId("previews").append(each.element);
   }
-  if (batch.length) yield batch;
+  showImportAll();
 }
 
-/** @param {string} kind @param {Found[]} files */
-async function sendFiles(kind, files) {
-  Object.assign(byId("progress"), { max: files.length || 1, value: 0, hidden: false });
-  for (const batch of batches(files)) {
-    const body = new FormData();
-    for (const { path, file } of batch) body.append("files", file, path);
-    const failed = (/** @type {unknown} */ error) => ({ results: batch.map(({ path }) => ({ file: path, status: "rejected", reason: messageOf(error) })) });
-    results = results.concat((await api("POST", `${project}/${kind}`, body).catch(failed)).results);
-    byId("progress").value += batch.length;
-    showVerdicts();
-  }
-  byId("progress").hidden = true;
+/** As labels, as boxes or as both, by what it holds. @param {Found} found */
+async function previewsOf(found) {
+  const asLabels = await preview("labels", found);
+  const { holds = ["labels"] } = asLabels.result;
+  const asBoxes = holds.includes("boxes") && byId("boxes") ? [await preview("boxes", found)] : [];
+  return [...(holds.includes("labels") || !asBoxes.length ? [asLabels] : []), ...asBoxes];
 }
 
-/** @param {string} kind @param {Found} found */
-async function sendTable(kind, { path, file }) {
-  const body = new FormData();
-  body.append("file", file, path);
-  const section = html("div", { class: "wide" }, html("h3", {}, path));
-  try {
-    const reply = await api("POST", `${project}/${kind}?ignore_unknown=${byId("ignore-unknown").checked}`, body);
-    const what = kind === "boxes" ? `Boxes: ${reply.imported}` : `Labels for ${reply.imported} images, patients for ${reply.patients_set}, hints for ${reply.hints_set}`;
-    const rows = reply.problems.slice(0, MOST_SHOWN).map((/** @type {any} */ p) => [p.row, p.file, p.reason]);
-    section.append(html("p", {}, `${what}. Problems: ${reply.problems.length}.`));
-    if (reply.ignored_columns?.length) section.append(muted(`Columns not used: ${reply.ignored_columns.join(", ")}`));
-    if (rows.length) section.append(table(["Row", "File", "Problem"], rows, ""));
-  } catch (error) {
-    section.append(html("p", { class: "error" }, messageOf(error)));
-  }
-  byId("tables").append(section);
-}
-
-function showVerdicts() {
-  const counts = SEVERITY.map((status) => /** @type {const} */ ([status, results.filter((r) => r.status === status).length])).filter(([, n]) => n);
-  const wanted = byId("show").value;
-  byId("summary").textContent = counts.map(([status, n]) => `${n.toLocaleString()} ${status}`).reverse().join(", ") || "Tables";
-  byId("show").replaceChildren(html("option", { value: "" }, "all, problems first"), ...counts.map(([s]) => html("option", { selected: s === wanted }, s)));
-  byId("show").parentElement.hidden = !results.length;
-  const listed = (wanted ? [wanted] : SEVERITY).flatMap((status) => results.filter((r) => r.status === status));
-  const rows = listed.slice(0, MOST_SHOWN).map(({ file, status, image_id, reason }) => [
-    image_id ? html("a", { href: `${project}/images/${image_id}`, target: "_blank" }, file) : file,
-    html("span", { class: `badge ${{ rejected: "bad", held: "warn", accepted: "good" }[status] ?? ""}` }, status),
-    reason,
-  ]);
-  byId("verdicts").replaceChildren(table(["File", "Verdict", "Why"], rows, ""), muted(listed.length > MOST_SHOWN ? `The first ${MOST_SHOWN} are shown.` : ""));
-}
-
-/** Images go first, so that a table dropped with them finds them. @param {Found[]} files */
+/** Images go first, so that the tables that came with them find them. @param {Found[]} files */
 async function sendMixed(files) {
-  const isTable = (/** @type {Found} */ { file }) => /^(?!\._|~\$).*\.(csv|tsv|xlsx)$/i.test(file.name);
   // On a patient CD, pictures are a viewer's artwork or previews, which often show the patient's name.
   const discs = files.flatMap(({ path }) => /^(.*\/|)DICOMDIR$/i.exec(path)?.[1] ?? []);
   const isArtwork = (/** @type {Found} */ { path, file }) => /^image\/|zip/.test(file.type) && discs.some((disc) => path.startsWith(disc));
-  const first = results.length;
-  for (const { path } of files.filter(isArtwork)) results.push({ file: path, status: "skipped", reason: "It lies beside a DICOMDIR, and is not DICOM." });
-  await sendFiles("images", files.filter((found) => !isTable(found) && !isArtwork(found)));
+  addVerdicts(files.filter(isArtwork).map(({ path }) => ({ file: path, status: "skipped", reason: "It lies beside a DICOMDIR, and is not DICOM." })));
+  const tables = [...files.filter(isTable), ...files.filter(mayBeTable)].slice(0, MOST_TABLES);
+  const images = files.filter((found) => !tables.includes(found) && !isArtwork(found));
+  const query = new URLSearchParams({ return_tables: "true", ...(cohort() && { cohort: cohort() }) });
+  /** @type {unknown[]} */
+  const results = [];
+  await sendFiles(
+    () => `${project}/images?${query}`,
+    images,
+    (reply) => {
+      results.push(...reply.results);
+      addVerdicts(reply.results);
+      for (const { file: path, base64 } of reply.tables ?? []) {
+        tables.push({ path, file: new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], path) });
+      }
+    },
+  );
+  const found = [];
   if (byId("from-folders").checked) {
-    const file = new File([JSON.stringify({ results: results.slice(first) })], "results.json");
-    await sendTable("labels/from-folders", { path: "Labels from folder names", file });
+    found.push(await preview("labels/from-folders", { path: "folder names", file: new File([JSON.stringify({ results })], "results.json") }));
   }
-  for (const found of files.filter(isTable)) await sendTable("labels", found);
+  for (const table of tables) {
+    const made = await previewsOf(table);
+    if (isTable(table) || files.length === 1 || made.some(({ result }) => result.matched)) found.push(...made);
+    else if (files.includes(table)) addVerdicts([{ file: table.path, status: "skipped", reason: "It is no image, nor a table that names any." }]);
+  }
+  show(found);
 }
 
-/** One import at a time, in the order they were asked for. @param {() => Promise<unknown>} job */
+function showImportAll() {
+  byId("import-all").hidden = previews.filter(({ isReady }) => isReady).length < 2;
+}
+
+/** It stops at one that would now overwrite more than was shown. */
+async function importAll() {
+  const shown = new Map(previews.filter(({ isReady }) => isReady).map((each) => [each, each.result.overwritten]));
+  for (const [each, overwritten] of shown) {
+    await each.refresh();
+    if (!each.isReady || each.result.overwritten > overwritten) {
+      throw new Error(`${each.found.path} would now do something other than was shown. Look at it again.`);
+    }
+    await each.apply();
+    if (!each.result.import_id) return;
+  }
+}
+
+/** One upload at a time, in the order they were asked for. @param {() => Promise<unknown>} job */
 function queue(job) {
   running++;
-  byId("outcome").hidden = false;
-  byId("progress").hidden = true;
-  work = work.then(() => attempt(job)).then(() => (running--, showVerdicts()));
+  work = work.then(() => attempt(job)).then(() => void running--);
+  return work;
 }
+
+/** @param {Found[]} files */
+const showMasks = async (files) => byId("previews").append(await masksPreview(files, queue));
 
 /** @type {Record<string, (files: Found[]) => Promise<unknown>>} */
 const INPUTS = {
   files: sendMixed,
   folder: sendMixed,
-  table: ([found]) => sendTable("labels", found),
-  boxes: ([found]) => sendTable("boxes", found),
-  masks: (files) => sendFiles("masks", files),
+  table: async ([found]) => show(await previewsOf(found)),
+  boxes: async ([found]) => show([await preview("boxes", found)]),
+  masks: showMasks,
+  "mask-folder": showMasks,
 };
 for (const [id, send] of Object.entries(INPUTS)) {
-  byId(id).addEventListener("change", () => {
+  byId(id)?.addEventListener("change", () => {
     const files = chosenFiles(byId(id).files);
     byId(id).value = "";
     if (files.length) queue(() => send(files));
   });
 }
-byId("show").addEventListener("change", showVerdicts);
+onClick(byId("import-all"), () => queue(importAll));
+byId("show").addEventListener("change", () => addVerdicts());
+addEventListener("dismissed", showImportAll);
+addEventListener("imported", async (event) => {
+  const { by, undone } = /** @type {CustomEvent} */ (event).detail;
+  for (const each of previews) {
+    if (undone && each.result.import_id === undone) each.element.remove();
+    else if (each !== by && each.element.isConnected && !each.isBusy && !running) each.refresh();
+  }
+  showImportAll();
+  await showHistory().catch(() => {}); // the import's own card says if the server is away
+});
 addEventListener("dragover", (event) => (event.preventDefault(), byId("drop").classList.add("over")));
 addEventListener("dragleave", () => byId("drop").classList.remove("over"));
 addEventListener("drop", (event) => {
@@ -121,4 +141,5 @@ addEventListener("drop", (event) => {
   const files = event.dataTransfer && droppedFiles(event.dataTransfer);
   if (files) queue(async () => sendMixed(await files));
 });
-addEventListener("beforeunload", (event) => running && event.preventDefault());
+addEventListener("beforeunload", (event) => (running || previews.some(({ isReady }) => isReady)) && event.preventDefault());
+await attempt(showHistory);

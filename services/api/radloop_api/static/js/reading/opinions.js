@@ -2,7 +2,7 @@
 import { api } from "../api.js";
 import { action, html } from "../dom.js";
 
-/** @typedef {import("./answers.js").Read & {user: string, source: string}} Opinion */
+/** @typedef {import("./answers.js").Read & {user: string, source: string, reader: string | null}} Opinion */
 
 /** @param {Record<string, string>} findings */
 export function summary(findings) {
@@ -18,14 +18,17 @@ export const describeSkips = (skips) => skips.map(({ user, reason, comment }) =>
 
 /** @param {Opinion[]} reads */
 export const describeReads = (reads) =>
-  reads.map(({ user, source, findings, comment }) => {
-    const who = source === "reader" ? user : `${source === "table" ? "Table" : "Adjudication"} (${user})`;
+  reads.map(({ user, source, reader, findings, comment }) => {
+    const who = source === "reader" ? user : `${source === "table" ? "Table" : "Adjudication"} (${reader ? `reader ${reader}` : user})`;
     return statement(who, summary(findings), comment);
   });
 
 /** @param {Opinion[]} reads */
 export const boxesOf = (reads) =>
   reads.flatMap(({ user, boxes }) => boxes.map((box) => ({ ...box, label: `${box.finding} (${user})`, theirs: true })));
+
+/** @param {any[]} boxes from a file */
+export const importedBoxes = (boxes) => boxes.map((box) => ({ ...box, label: `${box.finding} (${box.reader ?? "imported"})`, theirs: true }));
 
 /** Re-identify an image. Ids in conflict are shown apart, each with what it came with. @param {string} imageId @returns {Promise<HTMLElement>} */
 export async function describeSources(imageId) {

@@ -1,0 +1,1 @@
+"""The history of imports, and what lets one be undone."""

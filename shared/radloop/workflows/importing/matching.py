@@ -1,0 +1,71 @@
+"""Which images each row of a table names."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from uuid import UUID
+
+from sqlalchemy.orm import Session
+
+from radloop.inputs.names import Miss
+from radloop.inputs.tables.table import Row, Table
+from radloop.platform.keys import Keys
+from radloop.rules.images.sources import find_images
+from radloop.rules.images.studies import StudyName, find_patients, find_studies
+from radloop.schemas.imports import ProblemKind
+
+Match = Collection[UUID] | Miss
+_KINDS = {Miss.UNKNOWN: ProblemKind.UNKNOWN_IMAGE, Miss.AMBIGUOUS: ProblemKind.AMBIGUOUS_IMAGE}
+
+
+def match_rows(db: Session, keys: Keys, project_id: int, table: Table) -> dict[UUID, list[Row]]:
+    """Rows that match nothing are added to the table's problems."""
+    rows_of = defaultdict(list)
+    _take_ids_for_files(db, keys, project_id, table)
+    by_file = find_images(db, keys, project_id, {row.file for row in table.rows if row.file})
+    by_id = _match_ids(db, keys, project_id, [row for row in table.rows if not row.file])
+    for row in table.rows:
+        match = by_file[row.file] if row.file else by_id[StudyName(row.study, row.patient)]
+        if isinstance(match, UUID):
+            rows_of[match].append(row)
+        elif isinstance(match, Miss):
+            table.problems.append(row.problem(_KINDS[match], _why(row, match)))
+        else:
+            for image_id in match:
+                rows_of[image_id].append(row)
+    table.result.matched = len(rows_of)
+    return rows_of
+
+
+def _take_ids_for_files(db: Session, keys: Keys, project_id: int, table: Table) -> None:
+    """Some tables give each file's name under `study_id` or `patientId`. Whichever reading matches more is taken."""
+    rows = [row for row in table.rows if not row.file]
+    as_files = find_images(db, keys, project_id, {row.name for row in rows})
+    if not (files := sum(not isinstance(as_files[row.name], Miss) for row in rows)):
+        return
+    by_id = _match_ids(db, keys, project_id, rows)
+    if files > sum(not isinstance(by_id[StudyName(row.study, row.patient)], Miss) for row in rows):
+        for row in rows:
+            row.file = row.name
+            row.study = ""
+
+
+def _match_ids(db: Session, keys: Keys, project_id: int, rows: list[Row]) -> Mapping[StudyName, Match]:
+    found: dict[StudyName, Match] = {}
+    if studies := {StudyName(row.study, row.patient) for row in rows if row.study}:
+        found |= find_studies(db, keys, project_id, studies)
+    if patients := {row.patient for row in rows if not row.study}:
+        found |= {
+            StudyName("", each): match
+            for each, match in find_patients(db, keys, project_id, patients).items()
+        }
+    return found
+
+
+def _why(row: Row, miss: Miss) -> str:
+    if row.file:
+        return miss.value
+    if miss is Miss.UNKNOWN:
+        return (
+            f"No image has this {'study, accession number' if row.study else 'patient id'}, folder or name."
+        )
+    return f"Several {'studies' if row.study else 'patients'} go by this name. Add a column for the file."
