@@ -11,9 +11,10 @@ from sqlalchemy import insert, select, text
 from radloop.backend import Backend
 from radloop.platform.settings import Settings
 from radloop.rules.embeddings.shards import SHARD_ROWS, save_shard, space_of
-from radloop.rules.images.sources import remember_names
+from radloop.rules.images.sources import remember_names, remember_sources
 from radloop.rules.patients.splits import random_split
 from radloop.rules.projects.lock import lock_project
+from radloop.schemas.images import SourceOut
 from radloop.tables.embeddings import Embedding
 from radloop.tables.images import Image
 from radloop.tables.patients import Patient
@@ -43,15 +44,15 @@ def radiographs(count, side, first=0):
     return [dicom_file(values=each + noise(each.shape, 32, np.uint16)) for each in phantoms]
 
 
-def seeded_project(site, images, *, embedded=True):
+def seeded_project(site, images, *, embedded=True, name_of="{}.png".format):
     """With 14 findings. Past the real uploads, images are rows that share one file and have random vectors.
 
-    They are named 0.png, 1.png and so on, three to a patient.
+    By default they are named 0.png, 1.png and so on. There are three to a patient.
     """
     settings = {"automatic_cycles": False, "stop_on_plateau": False, "encoder_pixels": 112}
     admin, rng = site.admin, np.random.default_rng(0)
     project = admin.create_project(uuid4().hex, preset="nih-14", settings=settings).id
-    admin.upload_images(project, [(f"{n}.png", picture_file(make_phantom(n).pixels)) for n in range(REAL)])
+    admin.upload_images(project, [(name_of(n), picture_file(make_phantom(n).pixels)) for n in range(REAL)])
     while embedded and admin.wait_for_cycle(admin.start_cycle(project).id).result.waiting:
         pass
     for start in range(REAL, images, _AT_ONCE):
@@ -81,12 +82,9 @@ def seeded_project(site, images, *, embedded=True):
                 for at, n in enumerate(numbers)
             ]
             db.connection().execute(insert(Image), rows)
-            remember_names(
-                db,
-                site.backend.keys,
-                project,
-                [(row["id"], f"{n}.png") for n, row in zip(numbers, rows, strict=True)],
-            )
+            names = [(row["id"], name_of(n)) for n, row in zip(numbers, rows, strict=True)]
+            remember_names(db, site.backend.keys, project, names)
+            remember_sources(db, site.backend.keys, [(each, SourceOut(file=name)) for each, name in names])
             if embedded:
                 db.connection().execute(
                     insert(Embedding), _embeddings(site, space_of(encoder), [row["id"] for row in rows], rng)

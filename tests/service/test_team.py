@@ -240,7 +240,9 @@ def test_findings_are_added_renamed_and_retired_in_mid_project(site):
     site.admin.change_finding(project, mass.id, name="Tumour")
     site.admin.change_finding(project, effusion.id, retired=True)
     rows = site.labels(project).values()
-    assert {(tuple(row), row["Nodule"]) for row in rows} == {(("split", "synthetic", "Tumour", "Nodule"), "")}
+    assert {(tuple(row), row["Nodule"]) for row in rows} == {
+        (("split", "synthetic", "Tumour", "Nodule", "patient", "study", "view"), "")
+    }
     assert sum(row["Tumour"] == "1" for row in rows) == 7
     assert site.predict(project, [("a.png", film(True))])[0].probabilities.keys() == {"Tumour"}
     assert site.cycle(project).serving_version == 2

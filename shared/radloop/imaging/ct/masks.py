@@ -32,6 +32,8 @@ def read_volume_mask(name: str, data: bytes, volume: Volume) -> Inside:
     # The same shape somewhere else is a header that was not copied, and laying it by that could mirror it.
     if not mask.oriented or inside.shape == volume.values.shape or _has_identity_affine(mask):
         raise _elsewhere(mask, volume)
+    if _has_copied_affine(mask, volume, to_mask):
+        raise _elsewhere(mask, volume)
     return _resampled(mask, volume, to_mask)
 
 
@@ -40,6 +42,15 @@ def _has_identity_affine(mask: Volume) -> bool:
     origin = np.linalg.solve(mask.affine, [0, 0, 0, 1])[:3]
     at_corner = np.isclose(origin, 0) | np.isclose(origin, np.subtract(mask.values.shape[::-1], 1))
     return bool(np.allclose(mask.spacing, 1) and at_corner.all())
+
+
+def _has_copied_affine(mask: Volume, volume: Volume, to_mask: np.typing.NDArray[np.float64]) -> bool:
+    """The volume's voxel size and corner, on an array of another shape, as after a resize."""
+    start = to_mask[:3, 3]
+    shares_an_end = np.isclose(start, 0) | np.isclose(
+        start, np.subtract(mask.values.shape, volume.values.shape)[::-1]
+    )
+    return bool(np.allclose(to_mask[:3, :3], np.eye(3), atol=1e-3) and shares_an_end.all())
 
 
 def _is_same_grid(to_mask: np.typing.NDArray[np.float64], shape: tuple[int, ...]) -> bool:
@@ -69,7 +80,7 @@ def _elsewhere(mask: Volume, volume: Volume) -> Unreadable:
     ours, theirs = (" x ".join(map(str, each.values.shape[::-1])) for each in (mask, volume))
     return Unreadable(
         f"By its header, the mask ({ours}) does not lie where its volume ({theirs}) does. "
-        "Save it with the volume's affine."
+        "Save it on the volume's grid, or with an affine of its own that is right."
     )
 
 

@@ -86,10 +86,10 @@ class LabelReader:
         absent = ", ".join(each for each in self._unnamed if each in self._covered)
         unread = ", ".join(each for each in self._unnamed if each not in self._covered)
         notes = {
-            f"The table never names {absent}, so these are absent throughout. "
-            "If its readers did not look for them, say what they did look for with `covers`.": absent,
-            f"The table never names {unread}, so its lists leave these unread. "
-            "If its readers looked for them, say so with `covers`.": unread,
+            f"The table never names {absent}, which is marked absent throughout. "
+            "If its readers did not look for that, say what they did look for with `covers`.": absent,
+            f"The table never names {unread}, which its lists leave unread. "
+            "If its readers looked for that, say so with `covers`.": unread,
         }
         return [note for note, applies in notes.items() if applies]
 

@@ -138,9 +138,12 @@ def _with_renames(vocabulary: Vocabulary, mapping: TableMapping) -> Vocabulary:
 def _check_says_something(columns: Columns, *, has_constant: bool) -> None:
     names_patients = columns.has(Role.PATIENT) and columns.has(Role.FILE, Role.STUDY)
     if not (has_constant or names_patients or columns.has(*_LABELS, *_FACTS)):
+        findings = columns.vocabulary.findings
+        coded = [at for at in columns.unused() if cell.holds_answers(columns.sheet.sample(at))]
+        example = f", as in `{columns.headings[coded[0]]}={findings[0]}`" if coded else ""
         raise columns.refusal(
-            "No column holds labels, patients or splits. Map one to `findings`, or to a finding "
-            f"({', '.join(columns.vocabulary.findings)})."
+            "No column holds labels, patients or splits. "
+            f"Map or rename one to `findings`, or to a finding ({', '.join(findings)}){example}."
         )
 
 

@@ -128,7 +128,7 @@ def _members(db: Session, record: Import, patient_ids: Collection[int]) -> dict[
     ):
         if import_id == record.id:
             members[image_id].split_by_import = "splits" in said
-        elif "splits" in said:
+        elif "splits" in said and Split.EXTERNAL not in said["splits"]:  # `in_cohort` tells that
             members[image_id].splits_by_later_import = tuple(map(Split, said["splits"]))
     return members
 
@@ -186,8 +186,9 @@ def _state(members: list[Member]) -> tuple[PlainPatient, bool]:
     state = survivor_of(earlier or [now])
     if any(each.in_cohort for each in members):
         return state._replace(split=Split.EXTERNAL, split_given=True), False
-    if state.split is Split.EXTERNAL and not earlier:
-        state = PlainPatient(state.id, random_split(), split_fixed=False, split_given=False)
+    if state.split is Split.EXTERNAL:  # the image that put them there is another patient's now
+        internal = [each for each in earlier if each.split is not Split.EXTERNAL]
+        state = survivor_of(internal or [PlainPatient(state.id, random_split(), False, False)])
     for allowed in {each.splits_by_later_import for each in members} - {()}:
         if state.split in allowed or may_move(state, allowed):
             split = now.split if now.split in allowed else random_split(allowed)
@@ -255,7 +256,12 @@ def _retired(member: Member, state: PlainPatient, trained_on: bool) -> bool:
 
 def _hand_on(db: Session, record: Import, groups: list[Group]) -> None:
     """Later imports found these images as this one left them. Now they found them as it did, but for any use since."""
-    ours = {each.id: (each.before, group.state) for group in groups for each in group.members if each.before}
+    ours = {
+        each.id: (before, group.state)
+        for group in groups
+        for each in group.members
+        if (before := each.before or each.before_later_import)
+    }
     later = select(Placement).where(Placement.image_id.in_(ours), Placement.import_id > record.id)
     for placement in db.scalars(later).all():
         before, state = ours[placement.image_id]

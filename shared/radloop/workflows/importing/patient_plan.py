@@ -57,6 +57,15 @@ def plan_patients(
     real = {image_id: image for image_id, image in images.items() if not image.synthetic}
     plan = PatientPlan(names=_names(keys, real))
     table.result.patients_set = len(plan.names)
+    # A patient leaves a cohort only if all their images in it do.
+    in_cohorts = select(Image.id, Image.patient_id).where(
+        Image.project_id == project_id, Image.cohort.is_not(None)
+    )
+    staying = (
+        {patient for image_id, patient in db.execute(in_cohorts) if image_id not in real}
+        if leave_cohort
+        else set()
+    )
     largest = 0
     moved: dict[int, Row] = {}
     counts: Counter[str] = Counter()
@@ -68,8 +77,9 @@ def plan_patients(
             if part.split_fixed and part.split is not survivor.split
         }
         largest = max(largest, len(image_ids))
+        may_leave = leave_cohort and staying.isdisjoint(part.id for part in parts)
         rows = [row for each in image_ids for row in real[each].rows if row.splits or row.cohort]
-        if rows and (allowed := _given_split(table, rows, survivor, leave_cohort)):
+        if rows and (allowed := _given_split(table, rows, survivor, may_leave)):
             counts[" or ".join(allowed)] += len(image_ids)
             plan.changes_anything |= survivor.split not in allowed
             _note_split(plan, {each: real[each] for each in image_ids}, allowed)
@@ -175,7 +185,8 @@ def _given_split(
 
 def _note_split(plan: PatientPlan, images: dict[UUID, Matched], allowed: tuple[Split, ...]) -> None:
     for image_id, image in images.items():
-        plan.splits[image_id] = allowed
+        if any(row.splits or row.cohort for row in image.rows):
+            plan.splits[image_id] = allowed
         if cohort := next((row.cohort for row in image.rows if row.cohort), None):
             plan.cohorts[image_id] = cohort
         elif image.patient.split is Split.EXTERNAL and Split.EXTERNAL not in allowed:
