@@ -11,7 +11,7 @@ from radloop_client import Client
 from radloop_client.file_map import FileMap
 from radloop_client.watching import watch
 from radloop_launcher.commands import main
-from tests.support.files import dicom_file, noise_png
+from tests.support.files import dicom_file, noise_png, zip_file
 from tests.support.site import unique
 
 
@@ -156,3 +156,29 @@ def test_a_cd_as_a_folder_and_the_review_of_held_images(site, radloop, tmp_path)
     assert "1 of 1" in radloop("images", "list", project, "--where", "status=held")
     assert "changed: 1" in radloop("images", "review", project, "release", "--where", "status=held")
     assert "is a zip" in radloop("export", project, "--format", "sr", fails=True)
+
+
+def test_tables_among_the_images_are_previewed_imported_and_undone(site, radloop, tmp_path):
+    project = site.project()
+    tables = {
+        "set/Data_Entry.csv": b"Image Index,Finding Labels,Sex\na.png,Effusion|Mass,F\nb.png,No Finding,M",
+        "set/more.zip": zip_file({"BBox.csv": b"Image Index,Finding Label,Bbox [x,y,w,h],,,\na.png,Mass,0,0,512,512"}),
+        "set/test_list.txt": b"b.png",
+        "set/notes.txt": b"Two films.",
+    }
+    write(tmp_path, tables | {"set/a.png": noise_png(), "set/b.png": noise_png()})
+    assert "which --tables imports: set/Data_Entry.csv" in radloop("import", project, "set")
+    assert site.labels(project) == {}
+    radloop("import", project, "set", "--tables")
+    [image] = site.admin.images(project, finding="Effusion").images
+    assert (len(image.imported_boxes), site.admin.images(project, split="test", labelled=True).total > 0) == (1, True)
+
+    options = ["--rename", "Effusion=other", "--keep", "Sex", "--cohort", "Far"]
+    preview = radloop("labels", project, "set/Data_Entry.csv", *options, "--dry-run", "--problems", "p.csv")
+    assert "Images that would lose earlier labels: 1" in preview
+    assert (tmp_path / "p.csv").read_text().startswith("kind,row")
+    assert "2 in external" in radloop("labels", project, "set/Data_Entry.csv", *options)
+    assert "1 of 1" in radloop("images", "list", project, "--where", "field=Sex=F")
+    radloop("undo", project, site.admin.imports(project)[0].id, "--yes")
+    assert "undone" in radloop("imports", project)
+    assert site.admin.images(project, finding="Effusion").images == [image]

@@ -40,8 +40,10 @@ def test_a_project_from_creation_to_export(site, visit, tmp_path):
     (folder / "patients.csv").write_text("file,patient\n0.png,A\n2.png,A\nmissing.png,B")
     page.get_by_label("Label each image").check()
     page.get_by_label("Choose a folder").set_input_files(folder)
-    expect(page.locator("#tables")).to_contain_text("No image has this name.")
-    expect(page.locator("#tables")).to_contain_text("Labels for 120 images")
+    expect(page.locator("#previews")).to_contain_text("No image has this name.")
+    page.get_by_role("button", name="Import all").click()
+    expect(page.locator("#history")).to_contain_text("120 labels")
+    expect(page.locator("#history tbody tr")).to_have_count(2)
     expect(page.locator("#summary")).to_have_text("121 accepted, 2 skipped, 1 rejected")
     expect(page.locator("#verdicts tbody tr").first).to_contain_text("films/misc/broken.png")
 

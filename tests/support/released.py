@@ -47,11 +47,17 @@ admin.upload_images(scans, volumes)
 site.add_table(scans, "file,Even", *(f"{n},{n % 2}" for n in range(8)))
 site.cycle(scans)
 
+tables = site.project(**tiny)
+site.add_images(tables, 2)
+site.add_table(tables, "file,findings", "0.png,Effusion", "1.png,Mass")
+admin.change_finding(tables, admin.findings(tables)[0].id, name="Fluid")
+admin.add_finding(tables, "Fracture")
+
 probes = {project: ("probe.png", film(True)), scans: ("probe.nii.gz", volumes[0][1])}
 for name, data in probes.values():
     (out / name).write_bytes(data)
 known = {
-    "projects": {"films": project, "read": read, "scans": scans},
+    "projects": {"films": project, "read": read, "scans": scans, "tables": tables},
     "labels": {each: site.labels(each) for each in (project, read, scans)},
     "predictions": {
         each: [probe[0], site.predict(each, [probe])[0].probabilities] for each, probe in probes.items()

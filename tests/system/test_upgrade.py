@@ -19,7 +19,7 @@ from radloop_client.client import Client
 from tests.support.files import encoder_folder
 from tests.support.processes import ROOT
 from tests.support.programs import missing, need
-from tests.support.site import Site, refused
+from tests.support.site import Site, drain, refused
 
 RELEASED = "f0faccd"
 PACKAGES = ("shared", "services/api", "services/worker", "services/scheduler", "client", "migrations", ".")
@@ -58,9 +58,16 @@ def test_the_backup_opens(stored, new_settings):
 
 def check(site, stored):
     known, admin = json.loads((stored / "known.json").read_text()), site.admin
-    films, read, scans = known["projects"].values()
+    films, read, scans, tables = known["projects"].values()
     assert verify(site.backend, lambda _: None, quick=False).problems == []
-    assert {key: site.labels(int(key)) for key in known["labels"]} == known["labels"]
+    for key, rows in known["labels"].items():
+        now = site.labels(int(key))
+        assert now.keys() == rows.keys()
+        assert all(row.items() <= now[image_id].items() for image_id, row in rows.items())
+    # Its table was made before one finding was renamed, and another added.
+    again = site.add_table(tables, "file,findings", "0.png,Effusion", "1.png,Mass")
+    assert (again.imported, again.changed, again.problems) == (2, 0, [])
+    assert len(drain(site.user("reader", tables), tables, lambda _: {"Fracture": "absent"})) == 2
     assert admin.request("GET", f"/projects/{films}/reports").json() == known["reports"]
     for key, (name, probabilities) in known["predictions"].items():
         assert site.predict(int(key), [stored / name])[0].probabilities == pytest.approx(
