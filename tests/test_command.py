@@ -162,7 +162,9 @@ def test_tables_among_the_images_are_previewed_imported_and_undone(site, radloop
     project = site.project()
     tables = {
         "set/Data_Entry.csv": b"Image Index,Finding Labels,Sex\na.png,Effusion|Mass,F\nb.png,No Finding,M",
-        "set/more.zip": zip_file({"BBox.csv": b"Image Index,Finding Label,Bbox [x,y,w,h],,,\na.png,Mass,0,0,512,512"}),
+        "set/more.zip": zip_file(
+            {"BBox.csv": b"Image Index,Finding Label,Bbox [x,y,w,h],,,\na.png,Mass,0,0,512,512"}
+        ),
         "set/test_list.txt": b"b.png",
         "set/notes.txt": b"Two films.",
     }
@@ -171,7 +173,10 @@ def test_tables_among_the_images_are_previewed_imported_and_undone(site, radloop
     assert site.labels(project) == {}
     radloop("import", project, "set", "--tables")
     [image] = site.admin.images(project, finding="Effusion").images
-    assert (len(image.imported_boxes), site.admin.images(project, split="test", labelled=True).total > 0) == (1, True)
+    assert (len(image.imported_boxes), site.admin.images(project, split="test", labelled=True).total > 0) == (
+        1,
+        True,
+    )
 
     options = ["--rename", "Effusion=other", "--keep", "Sex", "--cohort", "Far"]
     preview = radloop("labels", project, "set/Data_Entry.csv", *options, "--dry-run", "--problems", "p.csv")

@@ -35,7 +35,11 @@ def figure(page, name):
 def test_a_zip_with_nihs_tables_brings_labels_boxes_and_splits(site, page, project):
     choose(page, "Choose files", "nih.zip", zip_file(NIH | {"0.png": noise_png(), "1.png": noise_png()}))
     expect(page.locator(".preview h2")).to_have_text(
-        ["Labels: nih.zip/test_list.txt", "Labels: nih.zip/Data_Entry_2017.csv", "Boxes: nih.zip/BBox_List_2017.csv"]
+        [
+            "Labels: nih.zip/test_list.txt",
+            "Labels: nih.zip/Data_Entry_2017.csv",
+            "Boxes: nih.zip/BBox_List_2017.csv",
+        ]
     )
     assert site.admin.imports(project) == []
     page.get_by_role("button", name="Import all").dblclick()
@@ -50,9 +54,18 @@ def test_a_zip_with_nihs_tables_brings_labels_boxes_and_splits(site, page, proje
 
 def test_a_refused_table_is_mapped_imported_and_undone(site, page, project):
     site.add_images(project, 2)
-    choose(page, "Choose a table", "befunde.csv", "Bild;Befund;Station\n0;Erguss;Süd\n1;Tumor;Süd\n7;Tumor;\n".encode("cp1252"))
+    choose(
+        page,
+        "Choose a table",
+        "befunde.csv",
+        "Bild;Befund;Station\n0;Erguss;Süd\n1;Tumor;Süd\n7;Tumor;\n".encode("cp1252"),
+    )
     expect(page.locator(".preview .error")).to_contain_text("Its headings are 'Bild', 'Befund', 'Station'")
-    for label, choice in (("Column Bild", "file"), ("Column Befund", "findings"), ("Column Station", "field")):
+    for label, choice in (
+        ("Column Bild", "file"),
+        ("Column Befund", "findings"),
+        ("Column Station", "field"),
+    ):
         page.get_by_label(label).select_option(choice)
         expect(page.locator(".preview[aria-busy]")).to_have_count(0)
     page.get_by_label("Name Erguss").select_option("Effusion")
