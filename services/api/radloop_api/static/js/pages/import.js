@@ -72,7 +72,7 @@ async function sendMixed(files) {
   }
   for (const table of tables) {
     const made = await previewsOf(table);
-    if (isTable(table) || files.length === 1 || made.some(({ result }) => result.matched)) found.push(...made);
+    if (isTable(table) || (files.length === 1 && files[0] === table) || made.some(({ result }) => result.matched)) found.push(...made);
     else if (files.includes(table)) addVerdicts([{ file: table.path, status: "skipped", reason: "It is no image, nor a table that names any." }]);
   }
   show(found);
