@@ -42,11 +42,15 @@ def named_like_a_mask(name: str) -> bool:
 def match_names(names: Iterable[str], look_up: LookUp[T]) -> dict[str, T | Miss]:
     """The longest match wins, if it is unique. A name that is unknown is tried as it was before a tool changed it."""
     matches = _match(names, look_up)
-    for original in (_before_upload, _with_spaces, _zero_padding(matches, look_up)):
-        unknown = [name for name, match in matches.items() if match is Miss.UNKNOWN]
-        if retried := {name: other for name in unknown if (other := original(name)) != name}:
-            found = _match(retried.values(), look_up)
-            matches |= {name: found[other] for name, other in retried.items()}
+    unknown = [name for name, match in matches.items() if match is Miss.UNKNOWN]
+    for original in (_before_upload, _with_spaces, _zero_padding(unknown, look_up)):
+        retried = {
+            name: other
+            for name in unknown
+            if (other := original(name)) != name and matches[name] is Miss.UNKNOWN
+        }
+        found = _match(retried.values(), look_up)
+        matches |= {name: found[other] for name, other in retried.items()}
     return matches
 
 
@@ -63,9 +67,9 @@ def _with_spaces(name: str) -> str:
     return _before_upload(name).replace("_", " ") if "/upload/" in name else name
 
 
-def _zero_padding(matches: Mapping[str, T | Miss], look_up: LookUp[T]) -> Callable[[str], str]:
+def _zero_padding(unknown: list[str], look_up: LookUp[T]) -> Callable[[str], str]:
     """A spreadsheet saves 00017 as 17. The width is the only one under which some such names are known."""
-    numbers = [name for name, match in matches.items() if match is Miss.UNKNOWN and name.isdigit()][:100]
+    numbers = [name for name in unknown if name.isdigit()][:100]
     known = look_up({name.zfill(width) for name in numbers for width in range(len(name) + 1, _MOST_DIGITS)})
     widths = {
         len(form) for name in numbers for width in range(_MOST_DIGITS) if known.get(form := name.zfill(width))
@@ -104,7 +108,14 @@ def _match(names: Iterable[str], look_up: LookUp[T]) -> dict[str, T | Miss]:
     found: dict[tuple[str, ...], T | Miss] = {
         path: next(iter(images)) for path, form in distinct.items() if len(images := known.get(form, ())) == 1
     }
-    rest = {path: _worth_trying(path, distinct.get(path), known) for path in paths - found.keys()}
+    # Where its namesakes are found by their folders, a path that is not found so was never uploaded.
+    told_apart = {path[-1] for path in found}
+    rest = {
+        path: _worth_trying(path, distinct.get(path), known)
+        for path in paths
+        if path not in found
+        and not (path[-1] in told_apart and path in distinct and not known.get(distinct[path]))
+    }
     if wanted := {form for forms in rest.values() for form in forms}:
         known |= look_up(wanted)
     best = {path: form for path, forms in rest.items() if (form := next(filter(known.get, forms), None))}

@@ -1,10 +1,12 @@
 """Pseudonyms and encryption, all derived from one secret that is kept outside the database."""
 
 import hmac
-import json
 import os
+from json.encoder import encode_basestring_ascii
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 from radloop.errors import Unavailable
 from radloop.platform.settings import Settings
@@ -25,7 +27,7 @@ def load_secret(settings: Settings) -> str:
 
 class Keys:
     def __init__(self, secret: str) -> None:
-        self._hash_key = hmac.digest(secret.encode(), b"pseudonyms", "sha256")
+        self._hasher = HMAC(hmac.digest(secret.encode(), b"pseudonyms", "sha256"), SHA256())
         self._cipher = AESGCM(hmac.digest(secret.encode(), b"source links", "sha256"))
 
     @property
@@ -34,7 +36,9 @@ class Keys:
 
     def digest(self, *parts: str) -> bytes:
         """A 16-byte keyed hash. The first part names the purpose, so that hashes never cross uses."""
-        return hmac.digest(self._hash_key, json.dumps(parts).encode(), "sha256")[:16]
+        hasher = self._hasher.copy()
+        hasher.update(f"[{', '.join(map(encode_basestring_ascii, parts))}]".encode())  # as JSON, but quicker
+        return hasher.finalize()[:16]
 
     def patient(self, patient_id: str, issuer: str = "") -> bytes:
         """Scoped by issuer: patient 123 of one hospital is not patient 123 of another."""

@@ -27,7 +27,10 @@ def consensus(opinions: Sequence[Mapping[str, str]]) -> dict[str, str]:
 
 def merge(sources: Sequence[Mapping[str, str]]) -> dict[str, str]:
     """Each finding takes the best source that answered it."""
-    return {finding: answer for source in sources for finding, answer in source.items()}
+    merged: dict[str, str] = {}
+    for source in sources:
+        merged |= source
+    return merged
 
 
 def unsettled(findings: Set[str], adjudicated: Set[str]) -> Set[str]:

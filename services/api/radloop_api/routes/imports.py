@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -7,7 +8,6 @@ from pydantic import ValidationError
 from radloop.backend import Backend
 from radloop.errors import Invalid
 from radloop.inputs.tables.folders import table_from_folders
-from radloop.inputs.tables.table import Table
 from radloop.rules.images.uploads import Upload
 from radloop.rules.imports.history import list_imports
 from radloop.rules.labels.answers import vocabulary_of
@@ -16,7 +16,7 @@ from radloop.schemas.imports import ImportKind, ImportOut, MasksResult, TableReq
 from radloop.tables.projects import Project
 from radloop.tables.users import User
 from radloop.workflows.importing.masks import import_masks
-from radloop.workflows.importing.tables import import_table, problems_csv, read_upload
+from radloop.workflows.importing.tables import TableReader, import_table, problems_csv, table_reader
 from radloop.workflows.importing.undo import undo_import
 from radloop_api.multipart import MANY_FILES, ONE_FILE, File, Files
 from radloop_api.paging import Limit, Offset
@@ -36,11 +36,11 @@ Reply = TableResult | StreamingResponse
 
 
 def _reply(
-    backend: Backend, project: Project, table: Table, file: Upload, options: TableRequest, user: User
+    backend: Backend, project: Project, read: TableReader, file: Upload, options: TableRequest, user: User
 ) -> Reply:
     if options.problems_csv:
-        return StreamingResponse(problems_csv(backend, project, table, options), media_type="text/csv")
-    return import_table(backend, project, table, file, options, by=user)
+        return StreamingResponse(problems_csv(backend, project, read, options), media_type="text/csv")
+    return import_table(backend, project, read, file, options, by=user)
 
 
 @uploads.post("/labels", **_TABLE_ROUTE)
@@ -52,7 +52,7 @@ def upload_labels(
     A refusal carries `columns` too, so that a mapping can be offered.
     """
     return _reply(
-        backend, project, read_upload(project, ImportKind.LABELS, file, options), file, options, user
+        backend, project, table_reader(project, ImportKind.LABELS, file, options), file, options, user
     )
 
 
@@ -65,8 +65,8 @@ def label_from_folders(
         uploaded = UploadResults.model_validate_json(file.data)
     except ValidationError:
         raise Invalid('The file must be the JSON reply of an upload: {"results": [...]}.') from None
-    table = table_from_folders(uploaded.results, vocabulary_of(project))
-    return _reply(backend, project, table, Upload("Folder names", file.data), options, user)
+    read = partial(table_from_folders, uploaded.results, vocabulary_of(project))
+    return _reply(backend, project, read, Upload("Folder names", file.data), options, user)
 
 
 @uploads.post("/boxes", **_TABLE_ROUTE)
@@ -75,7 +75,7 @@ def upload_boxes(
 ) -> Reply:
     """A table of boxes, COCO, or an annotation tool's export. Boxes change no label."""
     return _reply(
-        backend, project, read_upload(project, ImportKind.BOXES, file, options), file, options, user
+        backend, project, table_reader(project, ImportKind.BOXES, file, options), file, options, user
     )
 
 

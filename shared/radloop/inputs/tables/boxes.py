@@ -35,7 +35,12 @@ class BoxReader:
         self._numbers = [self._at[role] for role in (*BOX_ROLES, Role.BOX) if role in columns.box_layout]
         self._lists = columns.all(Role.FINDINGS)
         self._side = mapping.side or (_NIH_SIDE if columns.is_nih_boxes else None)
-        self.has_boxes = any(self.has_box(line.cells) for line in columns.sheet.lines)
+        self._regions = [
+            at for at in self._lists if any("{" in line.cells[at] for line in columns.sheet.lines)
+        ]
+        self.has_boxes = bool(self._numbers or self._regions) and any(
+            self.has_box(line.cells) for line in columns.sheet.lines
+        )
         self._implied = [] if self._lists else self._implied_finding()
         self.units = mapping.units or ("fractions" if self.has_boxes and self._all_within_one() else "pixels")
 
@@ -53,7 +58,7 @@ class BoxReader:
 
     def has_box(self, cells: list[str]) -> bool:
         return any(not is_blank(cells[at]) for at in self._numbers) or any(
-            '"width"' in cells[at] or '"points"' in cells[at] for at in self._lists
+            '"width"' in cells[at] or '"points"' in cells[at] for at in self._regions
         )
 
     def read(self, cells: list[str]) -> list[DrawnBox]:
@@ -125,7 +130,7 @@ class BoxReader:
 
     def _in_regions(self, cells: list[str]) -> Iterator[DrawnBox]:
         """Label Studio's are in per cent, and turn about their corner."""
-        for at in self._lists:
+        for at in self._regions:
             regions: Any = literal(cells[at])
             for region in regions if isinstance(regions, list) else []:
                 if "points" in region:

@@ -83,9 +83,7 @@ def _text_sheet(data: bytes, is_heading: IsHeading) -> Sheet:
             return 0, 0
         return max(((sum(map(is_heading, cells)), len(cells)) for cells in top), default=(0, 0))
 
-    rows = _closed_quotes(_rows(text, max(",;\t", key=score)), text)
-    escaped = "'" in text or '="' in text
-    return _sheet(([unescape(cell) for cell in cells] for cells in rows) if escaped else rows, is_heading)
+    return _sheet(_closed_quotes(_rows(text, max(",;\t", key=score)), text), is_heading)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
@@ -105,10 +103,19 @@ def _closed_quotes(rows: Iterator[list[str]], text: str) -> Iterator[list[str]]:
         raise Invalid(f"The table cannot be read after row {number}; check its quotes ({error}).") from None
 
 
+class _CleanCells(dict[str, str]):
+    """Most cells repeat, so each is cleaned and held once."""
+
+    def __missing__(self, cell: str) -> str:
+        self[cell] = clean = unescape(cell.strip())
+        return clean
+
+
 def _sheet(rows: Iterable[list[str]], is_heading: IsHeading) -> Sheet:
     lines = []
+    clean = _CleanCells().__getitem__
     for number, cells in enumerate(rows, 1):
-        if any(cells := list(map(str.strip, cells))):
+        if any(cells := list(map(clean, cells))):
             lines.append(Line(number, cells))
         if number % 100_000 == 1:
             check_size(number, 1)
@@ -118,11 +125,10 @@ def _sheet(rows: Iterable[list[str]], is_heading: IsHeading) -> Sheet:
     first = max(top, key=lambda line: (_is_surely_header(line.cells, is_heading), _fills_a_row(line, top)))
     has_header = not _looks_like_data(first.cells, is_heading)
     given = first.cells if has_header else [""] * len(first.cells)
-    body = [
-        line for line in lines[lines.index(first) :] if line.cells != given
-    ]  # tables may be joined end to end
+    # Tables may be joined end to end, each with its header.
+    body = [line for line in lines[lines.index(first) :] if line.cells != given]
     check_size(lines[-1].number, len(given))
-    for line in body:
+    for line in (each for each in body if len(each.cells) < len(given)):
         line.cells.extend([""] * (len(given) - len(line.cells)))
     return Sheet(list(given), body, first.number if has_header else 0, has_header)
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from radloop.errors import Invalid
 from radloop.inputs.tables.cells import answer_of
@@ -14,12 +15,14 @@ from radloop.schemas.labels import Answer
 from radloop.schemas.projects import fold_finding
 
 Answers = dict[str, Answer]
+LABEL_ROLES = (Role.FINDINGS, Role.FINDING, Role.ANSWER, Role.NO_FINDING)
+_STRENGTH = (Answer.PRESENT, Answer.UNCERTAIN, Answer.ABSENT)
 _NAMES_SHOWN = 200
 # From this many rows on, a table that names other findings and never ours is taken not to know ours.
 _ROWS_THAT_SHOW_A_VOCABULARY = 50
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Said:
     """By one row. Rows with the same cells share one."""
 
@@ -41,13 +44,12 @@ class LabelReader:
         self._ignore_unknown = ignore_unknown
         self._only_boxes = only_boxes
         self._lists = columns.all(Role.FINDINGS)
-        self._used = [
-            *self._lists,
-            *columns.all(Role.FINDING),
-            *columns.all(Role.ANSWER),
-            *columns.all(Role.NO_FINDING),
-        ]
-        self._said: dict[tuple[str, ...], Said] = {}
+        self._finding_columns = [(at, columns.findings[at]) for at in columns.all(Role.FINDING)]
+        self._answer_column = columns.at(Role.ANSWER)
+        self._normal_column = columns.at(Role.NO_FINDING)
+        used = [at for role in LABEL_ROLES for at in columns.all(role)]
+        self._label_cells = itemgetter(*used) if used else lambda cells: ()
+        self._said: dict[object, Said] = {}
         self._answers: dict[tuple[Said, ...], Answers] = {}
 
         cells = Counter(line.cells[at] for at in self._lists for line in columns.sheet.lines)
@@ -94,7 +96,7 @@ class LabelReader:
         return [note for note, applies in notes.items() if applies]
 
     def read(self, cells: list[str]) -> Said:
-        key = tuple([cells[at] for at in self._used])
+        key = self._label_cells(cells)
         if (said := self._said.get(key)) is None:
             try:
                 said = self._read(cells)
@@ -107,17 +109,17 @@ class LabelReader:
         """One reader's rows on one image. Raises `Invalid` if they contradict each other."""
         if (answers := self._answers.get(rows)) is not None:
             return answers
-        stated = {finding: answer for row in rows for finding, answer in row.stated.items()}
-        if any(not row.stated.items() <= stated.items() for row in rows):
+        stated: Answers = {}
+        for row in rows:
+            stated |= row.stated
+        if len(rows) > 1 and any(not row.stated.items() <= stated.items() for row in rows):
             raise Invalid("Its rows contradict each other, so none was imported.")
         rules = self._vocabulary.rules
-        omitted: set[str] = set()
-        if any(row.is_complete for row in rows) and not rules.EXCLUSIVE:
+        if not rules.EXCLUSIVE and True in [row.is_complete for row in rows]:
             omitted = self._covered.difference(*(row.in_doubt for row in rows))
-        answers = dict.fromkeys(omitted, Answer.ABSENT) | stated
-        answers = rules.complete(answers, self._vocabulary.findings) if answers else {}
-        self._answers[rows] = {each: answers[each] for each in self._vocabulary.findings if each in answers}
-        return self._answers[rows]
+            stated = dict.fromkeys(sorted(omitted), Answer.ABSENT) | stated
+        answers = self._answers[rows] = rules.complete(stated, self._vocabulary.findings) if stated else {}
+        return answers
 
     def _find_other_findings(self) -> set[str]:
         """The unknown names that show that an image was read: they are clinical, or stand beside our findings."""
@@ -144,22 +146,21 @@ class LabelReader:
         columns = self._columns
         names = [name for at in self._lists for name in self._names_in[cells[at]]]
         said = self._listed(names)
-        if (at := columns.at(Role.ANSWER)) is not None:
+        if (at := self._answer_column) is not None:
             answer = answer_of(cells[at], columns.headings[at])
             listed = [finding for name in names if (finding := self._finding_of[name])]
             said = Said(dict.fromkeys(listed, answer) if answer else {}, problem=said.problem)
         if said.problem and not self._ignore_unknown:
             return self._failed(*said.problem)
         own: Answers = {}
-        for at in columns.all(Role.FINDING):
-            answer = answer_of(cells[at], columns.headings[at])
-            finding = columns.findings[at]
-            if answer:  # several columns can be mapped to one finding, which any of them may find
-                own[finding] = min(answer, own.get(finding, answer), key=_STRENGTH.index)
+        for at, finding in self._finding_columns:
+            if cells[at] and (answer := answer_of(cells[at], columns.headings[at])):
+                # Several columns can be mapped to one finding, which any of them may find.
+                own[finding] = min(answer, own[finding], key=_STRENGTH.index) if finding in own else answer
         said.stated |= own
-        at = columns.at(Role.NO_FINDING)
+        at = self._normal_column
         if at is not None and answer_of(cells[at], columns.headings[at]) is Answer.PRESENT:
-            said.stated = dict.fromkeys(self._ruled_out_by_normal, Answer.ABSENT) | said.stated
+            said.stated = dict.fromkeys(sorted(self._ruled_out_by_normal), Answer.ABSENT) | said.stated
         return said
 
     def _listed(self, names: list[str]) -> Said:
@@ -169,7 +170,7 @@ class LabelReader:
                 said.stated[finding] = Answer.PRESENT
                 said.is_complete = not self._only_boxes
             elif self._vocabulary.says_nothing_found(name):
-                said.stated = dict.fromkeys(self._ruled_out_by_normal, Answer.ABSENT) | said.stated
+                said.stated = dict.fromkeys(sorted(self._ruled_out_by_normal), Answer.ABSENT) | said.stated
             elif finding := self._denied_by(name):
                 said.stated[finding] = Answer.ABSENT
             else:
@@ -196,6 +197,3 @@ class LabelReader:
             reason = f"{shown} may be a note and not a finding, so nothing was marked absent."
             said.problem = (ProblemKind.UNKNOWN_FINDING, reason)
             said.in_doubt = frozenset(self._vocabulary.findings)
-
-
-_STRENGTH = (Answer.PRESENT, Answer.UNCERTAIN, Answer.ABSENT)

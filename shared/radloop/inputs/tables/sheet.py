@@ -7,9 +7,19 @@ from typing import Any, NamedTuple
 
 from radloop.errors import Invalid
 from radloop.inputs.limits import MAX_TABLE_COLUMNS, MAX_TABLE_ROWS
-from radloop.schemas.imports import ProblemKind, RowProblem
+from radloop.schemas.imports import ProblemKind
 
 _SAMPLE_ROWS = 200
+
+
+class Problem(NamedTuple):
+    """A `RowProblem`, light enough for one on every row."""
+
+    kind: ProblemKind
+    row: int
+    sheet: str | None
+    file: str | None
+    reason: str
 
 
 class Line(NamedTuple):
@@ -17,8 +27,8 @@ class Line(NamedTuple):
     cells: list[str]  # stripped, and at least as many as the header has
     sheet: str | None = None
 
-    def problem(self, kind: ProblemKind, file: str | None, reason: str) -> RowProblem:
-        return RowProblem(kind=kind, row=self.number, sheet=self.sheet, file=file or None, reason=reason)
+    def problem(self, kind: ProblemKind, file: str | None, reason: str) -> Problem:
+        return Problem(kind, self.number, self.sheet, file or None, reason)
 
 
 @dataclass

@@ -13,16 +13,15 @@ from radloop.inputs.tables.columns import BOX_ROLES_AND_FRAME, Columns, pairs
 from radloop.inputs.tables.fields import FieldValue, read_field
 from radloop.inputs.tables.files import read_sheet
 from radloop.inputs.tables.headings import KEY_ROLES, is_known
-from radloop.inputs.tables.labels import Answers, LabelReader, Said
+from radloop.inputs.tables.labels import LABEL_ROLES, Answers, LabelReader, Said
 from radloop.inputs.tables.own_exports import without_superseded_reads
-from radloop.inputs.tables.sheet import Line
+from radloop.inputs.tables.sheet import Line, Problem
 from radloop.inputs.tables.vocabulary import NO_FINDING, OTHER_FINDING, Vocabulary
 from radloop.schemas.base import fold
-from radloop.schemas.imports import ImportKind, ProblemKind, Role, RowProblem, TableMapping, TableResult
+from radloop.schemas.imports import ImportKind, ProblemKind, Role, TableMapping, TableResult
 from radloop.schemas.labels import Answer
 from radloop.schemas.patients import Split
 
-_LABELS = (Role.FINDINGS, Role.FINDING, Role.NO_FINDING)
 _FACTS = (Role.GROUP, Role.SPLIT, Role.COHORT, Role.VIEW, Role.HINT, Role.FIELD)
 _NO_COHORT = ("none", "-", "internal")
 _LONGEST_NAME = 100
@@ -55,7 +54,7 @@ class Row:
     def name(self) -> str:
         return self.file or self.study or self.patient
 
-    def problem(self, kind: ProblemKind, reason: str) -> RowProblem:
+    def problem(self, kind: ProblemKind, reason: str) -> Problem:
         return self.line.problem(kind, self.name, reason)
 
 
@@ -63,11 +62,14 @@ class Row:
 class Table:
     vocabulary: Vocabulary
     rows: list[Row] = field(default_factory=list)
-    problems: list[RowProblem] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     # How it was read: its columns, names, sheets, fields and notes.
     result: TableResult = field(default_factory=TableResult)
     kind: ImportKind = ImportKind.LABELS
     is_own_export: bool = False
+
+    def has(self, *roles: Role) -> bool:
+        return any(column.role in roles for column in self.result.columns)
 
 
 def read_table(
@@ -137,7 +139,7 @@ def _with_renames(vocabulary: Vocabulary, mapping: TableMapping) -> Vocabulary:
 
 def _check_says_something(columns: Columns, *, has_constant: bool) -> None:
     names_patients = columns.has(Role.PATIENT) and columns.has(Role.FILE, Role.STUDY)
-    if not (has_constant or names_patients or columns.has(*_LABELS, *_FACTS)):
+    if not (has_constant or names_patients or columns.has(*LABEL_ROLES, *_FACTS)):
         findings = columns.vocabulary.findings
         coded = [at for at in columns.unused() if cell.holds_answers(columns.sheet.sample(at))]
         example = f", as in `{columns.headings[coded[0]]}={findings[0]}`" if coded else ""

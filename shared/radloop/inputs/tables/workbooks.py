@@ -10,7 +10,6 @@ from typing import Any
 
 from radloop.errors import Invalid
 from radloop.inputs.limits import MAX_TABLE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS
-from radloop.inputs.spreadsheets import unescape
 
 _MOST_UNPACKED_BYTES = 4 * MAX_TABLE_BYTES
 _EXACT_DIGITS = 15
@@ -43,4 +42,4 @@ def _text(cell: Any) -> str:
             return f"{value:.5E}"  # Excel has already rounded it
         padding = len(cell.number_format) if re.fullmatch("0+", cell.number_format or "") else 1
         return f"{int(value):0{padding}}"
-    return "" if value is None else unescape(str(value).strip())
+    return "" if value is None else str(value).strip()

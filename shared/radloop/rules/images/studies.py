@@ -2,10 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
 from uuid import UUID
 
 from sqlalchemy import select
@@ -24,109 +21,118 @@ _STUDY_PREFIX = re.compile(r"^(s|st|study|acc|accession|exam)?[-_ ]?0*(?=\d+$)")
 _PATIENT_PREFIX = re.compile(r"^(p|pt|pat|patient|sub|subject)?[-_ ]?0*(?=\d+$)")
 
 
-class StudyName(NamedTuple):
-    study: str
-    patient: str  # it may be empty
+StudyName = tuple[str, str]  # the study, and its patient if the table gives one
+# A name that an arrival may go by, and what tells it from others of that name.
+_Names = Callable[[SourceOut], list[tuple[str, str]]]
+_Arrival = tuple[str, UUID, SourceOut]  # what tells it from others, its image, and how it came
 
 
-@dataclass
-class _Candidate:
-    images: set[UUID] = field(default_factory=set)
-    patients: set[str] = field(default_factory=set)
-
-
-# A name that it may go by, and what tells it from others of that name.
-_Names = Callable[[SourceOut], Iterator[tuple[str, str]]]
-
-
-def table_study_uid(keys: Keys, name: StudyName) -> str:
+def table_study_uid(keys: Keys, study: str, patient: str) -> str:
     """For pictures, which have no study of their own. Many tables count each patient's studies from 1."""
-    return keys.uid(f"study {fold(name.patient)} {fold(name.study)}")
+    return keys.uid(f"study {fold(patient)} {fold(study)}")
 
 
 def find_studies(
     db: Session, keys: Keys, project_id: int, names: Collection[StudyName]
-) -> dict[StudyName, set[UUID] | Miss]:
+) -> dict[StudyName, Collection[UUID] | Miss]:
     """By UID, accession number or folder, or as an earlier table named it."""
-    candidates = _candidates(db, keys, project_id, {_bare_study(name.study) for name in names}, _study_names)
-    name_of = {table_study_uid(keys, name): name for name in names if name.patient}
-    name_of |= {name.study: name for name in names}
-    known: dict[StudyName, set[UUID]] = defaultdict(set)
-    for image_id, study_uid in db.connection().execute(
-        select(Image.id, Image.study_uid).where(Image.project_id == project_id, ~Image.synthetic)
-    ):
+    bare = {study: _bare(_STUDY_PREFIX, study) for study, _ in names}
+    arrivals = _arrivals(db, keys, project_id, set(bare.values()), _study_names)
+    by_study = {study: _only(arrivals.get(name, ()), _MOST_IMAGES) for study, name in bare.items()}
+    found = {name: by_study[name[0]] for name in names}
+    # Where several have its name, the patient tells which is meant.
+    of_patient = defaultdict(list)
+    for study in (each for each, match in by_study.items() if match is Miss.AMBIGUOUS):
+        for arrival in arrivals[bare[study]]:
+            for patient, _ in _patient_names(arrival[2]):
+                of_patient[study, patient].append(arrival)
+    for study, patient in found if of_patient else ():
+        if theirs := of_patient.get((study, _bare(_PATIENT_PREFIX, patient))):
+            found[study, patient] = _only(theirs, _MOST_IMAGES)
+    if missed := [name for name, match in found.items() if isinstance(match, Miss)]:
+        found |= _named_before(db, keys, project_id, missed)
+    return found
+
+
+def _named_before(
+    db: Session, keys: Keys, project_id: int, names: list[StudyName]
+) -> dict[StudyName, set[UUID]]:
+    """By an earlier table, or in an export."""
+    name_of = {table_study_uid(keys, *name): name for name in names if name[1]} | {
+        name[0]: name for name in names
+    }
+    images = select(Image.study_uid, Image.id).where(Image.project_id == project_id, ~Image.synthetic)
+    found = defaultdict(set)
+    for study_uid, image_id in db.connection().execute(images):
         if study_uid in name_of:
-            known[name_of[study_uid]].add(image_id)
-    found = {}
-    for name in names:
-        same_name = list(candidates.get(_bare_study(name.study), {}).values())
-        theirs = [each for each in same_name if _bare_patient(name.patient) in each.patients]
-        match = _only(theirs or same_name, _MOST_IMAGES)
-        found[name] = known.get(name, match) if isinstance(match, Miss) else match
+            found[name_of[study_uid]].add(image_id)
     return found
 
 
 def find_patients(
     db: Session, keys: Keys, project_id: int, ids: Collection[str]
-) -> dict[str, set[UUID] | Miss]:
+) -> dict[str, Collection[UUID] | Miss]:
     """By id or folder."""
-    candidates = _candidates(db, keys, project_id, set(map(_bare_patient, ids)), _patient_names)
-    return {each: _only(list(candidates.get(_bare_patient(each), {}).values())) for each in ids}
+    bare = {each: _bare(_PATIENT_PREFIX, each) for each in ids}
+    arrivals = _arrivals(db, keys, project_id, set(bare.values()), _patient_names)
+    return {each: _only(arrivals.get(bare[each], ())) for each in ids}
 
 
-def _only(candidates: list[_Candidate], most_images: float = float("inf")) -> set[UUID] | Miss:
+def _only(arrivals: Sequence[_Arrival], most_images: float = float("inf")) -> Collection[UUID] | Miss:
     """A folder and a UID may name the same images."""
-    if not candidates:
-        return Miss.UNKNOWN
-    largest = max((each.images for each in candidates), key=len)
-    unique = len(largest) <= most_images and all(each.images <= largest for each in candidates)
+    if len(arrivals) < 2:
+        return [arrivals[0][1]] if arrivals else Miss.UNKNOWN
+    images_of = defaultdict(set)
+    for identity, image_id, _ in arrivals:
+        images_of[identity].add(image_id)
+    largest = max(images_of.values(), key=len)
+    unique = len(largest) <= most_images and all(each <= largest for each in images_of.values())
     return largest if unique else Miss.AMBIGUOUS
 
 
-def _candidates(
+def _arrivals(
     db: Session, keys: Keys, project_id: int, wanted: set[str], names_of: _Names
-) -> dict[str, dict[str, _Candidate]]:
+) -> dict[str, list[_Arrival]]:
     links = select(SourceLink.image_id, SourceLink.sealed).join(Image)
     links = links.where(Image.project_id == project_id, ~SourceLink.rejected)
-    found: dict[str, dict[str, _Candidate]] = defaultdict(lambda: defaultdict(_Candidate))
-    for image_id, sealed in db.connection().execute(links.execution_options(yield_per=5000)):
-        source = unseal(keys, sealed)
-        for name, identity in names_of(source):
-            if name in wanted:
-                found[name][identity].images.add(image_id)
-                found[name][identity].patients.update(name for name, _ in _patient_names(source))
+    found = defaultdict(list)
+    for some in db.connection().execute(links.execution_options(yield_per=5000)).partitions():
+        for image_id, sealed in some:
+            source = unseal(keys, sealed)
+            for name, identity in names_of(source):
+                if name in wanted:
+                    found[name].append((identity, image_id, source))
     return found
 
 
-def _study_names(source: SourceOut) -> Iterator[tuple[str, str]]:
-    for uid in filter(None, (source.study_uid, source.series_uid)):
-        yield _bare_study(uid), uid
-    if source.accession_number:
-        yield _bare_study(source.accession_number), f"{source.accession_number} {source.patient_id}"
-    for folder, path in _folders(source)[-2:]:
-        yield _bare_study(folder), path
+def _study_names(source: SourceOut) -> list[tuple[str, str]]:
+    names = [(uid.casefold(), uid) for uid in (source.study_uid, source.series_uid) if uid]
+    if accession := source.accession_number:
+        names.append((_bare(_STUDY_PREFIX, accession), f"{accession} {source.patient_id}"))
+    return names + _folders(source, _STUDY_PREFIX, 2)
 
 
-def _patient_names(source: SourceOut) -> Iterator[tuple[str, str]]:
-    if source.patient_id:
-        yield _bare_patient(source.patient_id), f"{fold(source.issuer or '')} {fold(source.patient_id)}"
-    else:
-        yield from ((_bare_patient(folder), path) for folder, path in _folders(source)[-3:])
+def _patient_names(source: SourceOut) -> list[tuple[str, str]]:
+    if patient := source.patient_id:
+        return [(_bare(_PATIENT_PREFIX, patient), f"{fold(source.issuer or '')} {fold(patient)}")]
+    return _folders(source, _PATIENT_PREFIX, 3)
 
 
-def _folders(source: SourceOut) -> list[tuple[str, str]]:
-    """Each one's name and path, from the top down. A CT series has its own folder as its `file`."""
-    parts = (source.file or "").replace("\\", "/").split("/")
-    is_series = source.series_uid and not source.sop_uid
-    return [(parts[at], "/".join(parts[: at + 1])) for at in range(len(parts) - (not is_series))]
+def _folders(source: SourceOut, prefix: re.Pattern[str], count: int) -> list[tuple[str, str]]:
+    """The bare name and the path of each of the nearest. A CT series has its own folder as its `file`."""
+    path = (source.file or "").replace("\\", "/")
+    if source.sop_uid or not source.series_uid:
+        path = path.rpartition("/")[0]
+    folders: list[tuple[str, str]] = []
+    while path and len(folders) < count:
+        above, _, name = path.rpartition("/")
+        folders.append((_bare(prefix, name), path))
+        path = above
+    return folders
 
 
-@lru_cache(maxsize=1024)
-def _bare_study(name: str) -> str:
+def _bare(prefix: re.Pattern[str], name: str) -> str:
     """The folder `s0701` is the study 701."""
-    return _STUDY_PREFIX.sub("", fold(name))
-
-
-@lru_cache(maxsize=1024)
-def _bare_patient(name: str) -> str:
-    return _PATIENT_PREFIX.sub("", fold(name))
+    folded = fold(name)
+    found = prefix.match(folded)
+    return folded[found.end() :] if found else folded

@@ -52,6 +52,8 @@ AnyRead = TypeVar("AnyRead", bound=Opinion)
 
 def derive(reads: Sequence[Opinion], rules: TaskRules) -> Answers:
     """`reads` are oldest first."""
+    if len(reads) == 1:
+        return dict(reads[0].answers)
     sources = _from_tables(reads, rules)
     if readers := latest_by_reader(reads).values():
         sources.append(rules.consensus([read.answers for read in readers]))
@@ -82,7 +84,8 @@ def latest_by_reader(reads: Iterable[AnyRead]) -> dict[int, AnyRead]:
 
 
 def standing_adjudication(reads: Iterable[AnyRead]) -> AnyRead | None:
-    return next((read for read in current_reads(reads) if read.source is Source.ADJUDICATION), None)
+    adjudications = [read for read in reads if read.source is Source.ADJUDICATION]
+    return adjudications[-1] if adjudications and adjudications[-1].answers else None
 
 
 def current_reads(reads: Iterable[AnyRead]) -> list[AnyRead]:

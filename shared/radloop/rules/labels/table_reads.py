@@ -2,14 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from uuid import UUID
 
 from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session
 
-from radloop.platform.database.engine import insert_new, rows_among
+from radloop.platform.database.engine import insert_new
+from radloop.rules.images.bulk import rows_of_images
 from radloop.rules.labels.derive import PlainRead, derive, store_labels
 from radloop.rules.queue.batches import drop_waiting_tasks
 from radloop.schemas.labels import Source
@@ -18,7 +19,7 @@ from radloop.tables.projects import Project
 from radloop.task_types import TaskRules
 
 
-def plain_reads(db: Session, image_ids: Iterable[UUID]) -> dict[UUID, list[PlainRead]]:
+def plain_reads(db: Session, project_id: int, image_ids: Collection[UUID]) -> dict[UUID, list[PlainRead]]:
     """As `reads_of`, but light enough for a whole project. Reads that are equal are one object."""
 
     @cache
@@ -30,7 +31,7 @@ def plain_reads(db: Session, image_ids: Iterable[UUID]) -> dict[UUID, list[Plain
     columns = (cast(Read.answers, Text), Read.reader, Read.import_id, Read.source, Read.user_id)
     query = select(Read.image_id, *columns).where(is_standing()).order_by(Read.id)
     reads = defaultdict(list)
-    for image_id, *content in rows_among(db, query, Read.image_id, image_ids):
+    for image_id, *content in rows_of_images(db, query, Read.image_id, project_id, image_ids):
         reads[image_id].append(plain(*content))
     return reads
 
@@ -50,7 +51,7 @@ def news(earlier: Sequence[PlainRead], said: Sequence[PlainRead], rules: TaskRul
 
 def add_table_reads(db: Session, project: Project, said: Mapping[UUID, Sequence[PlainRead]]) -> None:
     """Each image's reads are of one import."""
-    reads = plain_reads(db, said)
+    reads = plain_reads(db, project.id, said)
     rows = []
     changed = {}
     for image_id, theirs in said.items():

@@ -1,7 +1,7 @@
 """Which images each row of a table names."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from uuid import UUID
 
 from sqlalchemy.orm import Session
@@ -13,18 +13,19 @@ from radloop.rules.images.sources import find_images
 from radloop.rules.images.studies import StudyName, find_patients, find_studies
 from radloop.schemas.imports import ProblemKind
 
-Match = Collection[UUID] | Miss
+# By study and patient, either of which may be empty.
+ByStudy = dict[StudyName, Collection[UUID] | Miss]
 _KINDS = {Miss.UNKNOWN: ProblemKind.UNKNOWN_IMAGE, Miss.AMBIGUOUS: ProblemKind.AMBIGUOUS_IMAGE}
 
 
 def match_rows(db: Session, keys: Keys, project_id: int, table: Table) -> dict[UUID, list[Row]]:
     """Rows that match nothing are added to the table's problems."""
     rows_of = defaultdict(list)
-    _take_ids_for_files(db, keys, project_id, table)
-    by_file = find_images(db, keys, project_id, {row.file for row in table.rows if row.file})
     by_id = _match_ids(db, keys, project_id, [row for row in table.rows if not row.file])
+    _take_ids_for_files(db, keys, project_id, table, by_id)
+    by_file = find_images(db, keys, project_id, {row.file for row in table.rows if row.file})
     for row in table.rows:
-        match = by_file[row.file] if row.file else by_id[StudyName(row.study, row.patient)]
+        match = by_file[row.file] if row.file else by_id[row.study, row.patient]
         if isinstance(match, UUID):
             rows_of[match].append(row)
         elif isinstance(match, Miss):
@@ -36,28 +37,24 @@ def match_rows(db: Session, keys: Keys, project_id: int, table: Table) -> dict[U
     return rows_of
 
 
-def _take_ids_for_files(db: Session, keys: Keys, project_id: int, table: Table) -> None:
+def _take_ids_for_files(db: Session, keys: Keys, project_id: int, table: Table, by_id: ByStudy) -> None:
     """Some tables give each file's name under `study_id` or `patientId`. Whichever reading matches more is taken."""
     rows = [row for row in table.rows if not row.file]
-    as_files = find_images(db, keys, project_id, {row.name for row in rows})
-    if not (files := sum(not isinstance(as_files[row.name], Miss) for row in rows)):
-        return
-    by_id = _match_ids(db, keys, project_id, rows)
-    if files > sum(not isinstance(by_id[StudyName(row.study, row.patient)], Miss) for row in rows):
-        for row in rows:
-            row.file = row.name
-            row.study = ""
+    missed = [row.name for row in rows if isinstance(by_id[row.study, row.patient], Miss)]
+    if 2 * len(missed) > len(rows):
+        as_files = find_images(db, keys, project_id, missed)
+        if sum(not isinstance(as_files[name], Miss) for name in missed) > len(rows) - len(missed):
+            for row in rows:
+                row.file = row.name
+                row.study = ""
 
 
-def _match_ids(db: Session, keys: Keys, project_id: int, rows: list[Row]) -> Mapping[StudyName, Match]:
-    found: dict[StudyName, Match] = {}
-    if studies := {StudyName(row.study, row.patient) for row in rows if row.study}:
+def _match_ids(db: Session, keys: Keys, project_id: int, rows: list[Row]) -> ByStudy:
+    found: ByStudy = {}
+    if studies := {(row.study, row.patient) for row in rows if row.study}:
         found |= find_studies(db, keys, project_id, studies)
     if patients := {row.patient for row in rows if not row.study}:
-        found |= {
-            StudyName("", each): match
-            for each, match in find_patients(db, keys, project_id, patients).items()
-        }
+        found |= {("", each): match for each, match in find_patients(db, keys, project_id, patients).items()}
     return found
 
 

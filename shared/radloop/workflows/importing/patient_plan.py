@@ -54,7 +54,9 @@ def plan_patients(
     db: Session, keys: Keys, project_id: int, table: Table, images: dict[UUID, Matched], *, leave_cohort: bool
 ) -> PatientPlan:
     """A synthetic image stays with its source's patient, and in training."""
-    real = {image_id: image for image_id, image in images.items() if not image.synthetic}
+    real = dict(images)
+    for image_id in [each for each, image in images.items() if image.synthetic]:
+        del real[image_id]
     plan = PatientPlan(names=_names(keys, real))
     table.result.patients_set = len(plan.names)
     # A patient leaves a cohort only if all their images in it do.
@@ -69,20 +71,18 @@ def plan_patients(
     largest = 0
     moved: dict[int, Row] = {}
     counts: Counter[str] = Counter()
-    for parts, image_ids in _joined(db, project_id, plan, real):
+    for parts, theirs in _joined(db, project_id, plan, real):
         survivor = parts[0] if len(parts) == 1 else survivor_of(parts)
-        moved |= {
-            part.id: real[image_ids[0]].rows[0]
-            for part in parts
-            if part.split_fixed and part.split is not survivor.split
-        }
-        largest = max(largest, len(image_ids))
+        for part in parts:
+            if part.split_fixed and part.split is not survivor.split:
+                moved[part.id] = theirs[0][1].rows[0]
+        largest = max(largest, len(theirs))
         may_leave = leave_cohort and staying.isdisjoint(part.id for part in parts)
-        rows = [row for each in image_ids for row in real[each].rows if row.splits or row.cohort]
+        rows = [row for _, image in theirs for row in image.rows if row.splits or row.cohort]
         if rows and (allowed := _given_split(table, rows, survivor, may_leave)):
-            counts[" or ".join(allowed)] += len(image_ids)
+            counts[" or ".join(allowed)] += len(theirs)
             plan.changes_anything |= survivor.split not in allowed
-            _note_split(plan, {each: real[each] for each in image_ids}, allowed)
+            _note_split(plan, theirs, allowed)
     table.result.splits_set = dict(counts)
     if largest >= max(_MANY_IMAGES, len(real) / 2):
         table.result.notes.append(
@@ -99,7 +99,8 @@ def _names(keys: Keys, images: dict[UUID, Matched]) -> dict[UUID, list[PatientNa
     patients_of = defaultdict(set)
     for image in images.values():
         for row in image.rows:
-            patients_of[row.group].add(image.patient.id)
+            if row.group:
+                patients_of[row.group].add(image.patient.id)
 
     @cache
     def name(patient: str, issuer: str, group: str, folder: str) -> PatientName | None:
@@ -109,18 +110,20 @@ def _names(keys: Keys, images: dict[UUID, Matched]) -> dict[UUID, list[PatientNa
             return PatientName(keys.digest("export", this_table, group))
         return PatientName(keys.digest("folder", folder)) if folder else None
 
-    named = {
-        image_id: [
-            each for row in image.rows if (each := name(row.patient, row.issuer, row.group, row.folder))
-        ]
-        for image_id, image in images.items()
-    }
-    return {image_id: list(dict.fromkeys(names)) for image_id, names in named.items() if names}
+    named = {}
+    for image_id, image in images.items():
+        names = []
+        for row in image.rows:
+            if (each := name(row.patient, row.issuer, row.group, row.folder)) and each not in names:
+                names.append(each)
+        if names:
+            named[image_id] = names
+    return named
 
 
 def _joined(
     db: Session, project_id: int, plan: PatientPlan, images: dict[UUID, Matched]
-) -> Iterator[tuple[list[PlainPatient], list[UUID]]]:
+) -> Iterator[tuple[list[PlainPatient], list[tuple[UUID, Matched]]]]:
     """Each set of patients that would be one, with their images in the table."""
     from scipy.cluster.hierarchy import DisjointSet  # slow to import, and only tables need it
 
@@ -148,8 +151,8 @@ def _joined(
         parts_of[root].append(patients[patient_id])
     images_of = defaultdict(list)
     for image_id, image in images.items():
-        images_of[root_of[image.patient.id]].append(image_id)
-    return ((parts_of[root], image_ids) for root, image_ids in images_of.items())
+        images_of[root_of[image.patient.id]].append((image_id, image))
+    return ((parts_of[root], theirs) for root, theirs in images_of.items())
 
 
 def _given_split(
@@ -161,12 +164,14 @@ def _given_split(
         table.problems += [row.problem(ProblemKind.SPLIT_CONFLICT, reason) for row in rows]
 
     asked = {(Split.EXTERNAL,) if row.cohort else row.splits for row in rows}
-    allowed = tuple(split for split in Split if all(split in each for each in asked))
+    allowed, *others = asked
+    if others:
+        allowed = tuple(split for split in Split if all(split in each for each in asked))
     if not allowed:
         allowed = (next(split for split in Split if any(split in each for each in asked)),)
-        others = ", ".join(sorted({split for each in asked for split in each}))
+        named = ", ".join(sorted({split for each in asked for split in each}))
         report(
-            f"The table puts one patient in several splits ({others}). All their images go in {allowed[0]}."
+            f"The table puts one patient in several splits ({named}). All their images go in {allowed[0]}."
         )
     if patient.split in allowed:
         return allowed
@@ -183,14 +188,15 @@ def _given_split(
     return allowed
 
 
-def _note_split(plan: PatientPlan, images: dict[UUID, Matched], allowed: tuple[Split, ...]) -> None:
-    for image_id, image in images.items():
-        if any(row.splits or row.cohort for row in image.rows):
-            plan.splits[image_id] = allowed
-        if cohort := next((row.cohort for row in image.rows if row.cohort), None):
-            plan.cohorts[image_id] = cohort
-        elif image.patient.split is Split.EXTERNAL and Split.EXTERNAL not in allowed:
+def _note_split(plan: PatientPlan, images: list[tuple[UUID, Matched]], allowed: tuple[Split, ...]) -> None:
+    for image_id, image in images:
+        if image.patient.split is Split.EXTERNAL and Split.EXTERNAL not in allowed:
             plan.cohorts[image_id] = None
+        for row in image.rows:
+            if row.splits or row.cohort:
+                plan.splits[image_id] = allowed
+            if row.cohort:
+                plan.cohorts[image_id] = row.cohort
 
 
 def _report_retirements(

@@ -1,7 +1,7 @@
 """All that a label table would do to a project. A dry run stops here."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -11,14 +11,14 @@ from sqlalchemy.orm import Session
 
 from radloop.imaging.radiograph.decode import PNG
 from radloop.inputs.tables.table import Row, Table
-from radloop.platform.database.engine import rows_among
 from radloop.platform.keys import Keys
+from radloop.rules.images.bulk import rows_of_images
 from radloop.rules.images.studies import StudyName, table_study_uid
 from radloop.rules.imports.values import FIELD, Values, current_values
 from radloop.rules.labels.derive import PlainRead, derive
 from radloop.rules.labels.table_reads import news, plain_reads
 from radloop.rules.patients.splits import PlainPatient
-from radloop.schemas.imports import LabelChange, ProblemKind
+from radloop.schemas.imports import LabelChange, ProblemKind, Role
 from radloop.schemas.labels import Answer
 from radloop.tables.images import Image
 from radloop.tables.patients import Patient
@@ -49,26 +49,41 @@ class _Outcome(NamedTuple):
 
 
 def plan_table(
-    db: Session, keys: Keys, project: Project, table: Table, *, leave_cohort: bool = False
+    db: Session, keys: Keys, project: Project, table: Table, *, leave_cohort: bool, dry_run: bool
 ) -> Plan:
     """It fills in the table's result and problems."""
-    images = _matched(db, table, match_rows(db, keys, project.id, table))
+    images = _matched(db, project, table, match_rows(db, keys, project.id, table))
     plan = Plan(table, plan_patients(db, keys, project.id, table, images, leave_cohort=leave_cohort))
-    _plan_reads(plan, project, images)
-    _compare_labels(db, plan, project, images)
-    _plan_values(plan, keys, images)
-    plan.changes_anything = bool(table.result.changed) or plan.patients.changes_anything
-    plan.changes_anything = plan.changes_anything or current_values(db, plan.values) != plan.values
+    earlier = plain_reads(db, project.id, images)
+    _plan_reads(plan, project, images, wanted=earlier if dry_run else images)
+    _compare_labels(plan, project, images, earlier)
+    if table.has(Role.HINT):
+        table.result.hints_set = sum(any(row.hint for row in each.rows) for each in images.values())
+    if table.has(Role.VIEW):
+        table.result.views_set = len(
+            {id(each) for each in images.values() for row in each.rows if row.view and row.file}
+        )
+    if not dry_run:
+        _plan_values(plan, keys, images)
+        plan.changes_anything = (
+            bool(table.result.changed)
+            or plan.patients.changes_anything
+            or current_values(db, plan.values) != plan.values
+        )
     return plan
 
 
-def _matched(db: Session, table: Table, rows_of: dict[UUID, list[Row]]) -> dict[UUID, Matched]:
+def _matched(
+    db: Session, project: Project, table: Table, rows_of: dict[UUID, list[Row]]
+) -> dict[UUID, Matched]:
     patient = (Patient.id, Patient.split, Patient.split_fixed, Patient.split_given)
     query = select(Image.id, Image.synthetic, Image.media_type == PNG, Image.study_uid, *patient).join(
         Patient
     )
     images = {}
-    for image_id, synthetic, is_picture, study_uid, *state in rows_among(db, query, Image.id, rows_of):
+    for image_id, synthetic, is_picture, study_uid, *state in rows_of_images(
+        db, query, Image.id, project.id, rows_of
+    ):
         rows = rows_of[image_id]
         if rows[0].synthetic and not synthetic:
             reason = (
@@ -80,8 +95,11 @@ def _matched(db: Session, table: Table, rows_of: dict[UUID, list[Row]]) -> dict[
     return images
 
 
-def _plan_reads(plan: Plan, project: Project, images: dict[UUID, Matched]) -> None:
-    """Rows for two copies of an image may add to each other, but not contradict."""
+def _plan_reads(plan: Plan, project: Project, images: dict[UUID, Matched], wanted: Container[UUID]) -> None:
+    """Rows for two copies of an image may add to each other, but not contradict.
+
+    The reads of an image that is not `wanted` are only counted.
+    """
     key_of = {finding.name: finding.key for finding in project.findings}
     shared: dict[tuple[int, str], PlainRead] = {}
 
@@ -91,19 +109,23 @@ def _plan_reads(plan: Plan, project: Project, images: dict[UUID, Matched]) -> No
             read = shared[key] = PlainRead(answers, row.reader or None, _LATEST)
         return read
 
-    unclear = _rows_of_several_studies(images)
+    unclear = {} if plan.table.has(Role.FILE, Role.STUDY) else _rows_of_several_studies(images)
     for row in unclear.values():
         reason = "The patient has several studies, so the row's labels were not imported. Add a column for the study."
         plan.table.problems.append(row.problem(ProblemKind.AMBIGUOUS_IMAGE, reason))
     for image_id, image in images.items():
         rows = [row for row in image.rows if row.answers and id(row) not in unclear]
-        reads = [read_of(row) for row in rows]
-        if len({row.reader for row in rows}) < len(rows) and not (reads := _agreed(reads)):
+        if len(rows) == 1 and image_id not in wanted:
+            plan.table.result.imported += 1
+            continue
+        reads = list(map(read_of, rows))
+        if len(rows) > 1 and len({row.reader for row in rows}) < len(rows) and not (reads := _agreed(reads)):
             numbers = ", ".join(str(row.line.number) for row in rows[:10])
             reason = f"Rows {numbers} give the same image different labels, so none was imported."
             plan.table.problems += [row.problem(ProblemKind.DISAGREEMENT, reason) for row in rows]
         if reads:
             plan.reads[image_id] = reads
+            plan.table.result.imported += 1
 
 
 def _rows_of_several_studies(images: dict[UUID, Matched]) -> dict[int, Row]:
@@ -128,27 +150,35 @@ def _agreed(reads: list[PlainRead]) -> list[PlainRead]:
     return []
 
 
-def _compare_labels(db: Session, plan: Plan, project: Project, images: dict[UUID, Matched]) -> None:
+def _compare_labels(
+    plan: Plan, project: Project, images: dict[UUID, Matched], every_read: Mapping[UUID, list[PlainRead]]
+) -> None:
     result = plan.table.result
     rules = project.task_rules
     names = project.names_by_key
-    result.imported = len(plan.reads)
-    reads_of = plain_reads(db, plan.reads)
-    every_said = dict(plan.reads)  # keeps them alive, so that their ids stay theirs
+    result.changed = result.imported
+    unchanged = []
     outcomes: dict[tuple[int, ...], _Outcome] = {}
-    for image_id, said in every_said.items():
-        earlier = reads_of.get(image_id, [])
-        if (outcome := outcomes.get(key := (*map(id, earlier), *map(id, said)))) is None:
-            before, after = derive(earlier, rules), derive([*earlier, *said], rules)
-            outcome = outcomes[key] = _Outcome(bool(news(earlier, said, rules)), before, after)
-        if plan.table.is_own_export and outcome.before == outcome.after:
-            del plan.reads[image_id]  # what readers said must not come back as a table's word too
+    for image_id, earlier in every_read.items():
+        if not (said := plan.reads.get(image_id)):
             continue
-        result.changed += outcome.is_new
+        if (outcome := outcomes.get(key := (*map(id, earlier), *map(id, said)))) is None:
+            before = derive(earlier, rules)
+            after = derive([*earlier, *said], rules)
+            outcome = outcomes[key] = _Outcome(
+                before != after or bool(news(earlier, said, rules)), before, after
+            )
+        if plan.table.is_own_export and outcome.before == outcome.after:
+            unchanged.append(image_id)
+            result.changed -= 1
+        elif not outcome.is_new:
+            result.changed -= 1
         if not outcome.before.items() <= outcome.after.items():
             plan.overwritten.append(image_id)
             if len(result.changes) < _CHANGES_SHOWN:
                 result.changes += _changes(image_id, images[image_id].rows[0].name, outcome, names)
+    for image_id in unchanged:  # what readers said must not come back as a table's word too
+        del plan.reads[image_id]
     del result.changes[_CHANGES_SHOWN:]
     result.overwritten = len(plan.overwritten)
 
@@ -168,7 +198,6 @@ def _changes(image_id: UUID, file: str, outcome: _Outcome, names: dict[str, str]
 
 
 def _plan_values(plan: Plan, keys: Keys, images: dict[UUID, Matched]) -> None:
-    result = plan.table.result
     studies: dict[StudyName, Values] = {}
     for image_id, image in images.items():
         values: dict[str, Any] = {}
@@ -180,13 +209,14 @@ def _plan_values(plan: Plan, keys: Keys, images: dict[UUID, Matched]) -> None:
             if row.fields:
                 values |= {FIELD + name: value for name, value in row.fields.items()}
             if row.study and row.patient and image.is_picture:  # so that readers see a study's views together
-                if (name := StudyName(row.study, row.patient)) not in studies:
+                if (name := (row.study, row.patient)) not in studies:
                     pseudonym = keys.patient(row.patient, row.issuer).hex()
-                    studies[name] = {"study_uid": table_study_uid(keys, name), "patient_pseudonym": pseudonym}
+                    studies[name] = {
+                        "study_uid": table_study_uid(keys, *name),
+                        "patient_pseudonym": pseudonym,
+                    }
                 values |= studies[name]
         if image_id in plan.patients.cohorts:
             values["cohort"] = plan.patients.cohorts[image_id]
         if values:
             plan.values[image_id] = values
-            result.hints_set += values.get("hint", 0) > 0
-            result.views_set += "view" in values

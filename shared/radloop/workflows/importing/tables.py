@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 
 from sqlalchemy import delete, exists, select
@@ -11,8 +12,10 @@ from sqlalchemy.orm import Session
 from radloop.backend import Backend
 from radloop.errors import Conflict, Invalid
 from radloop.inputs.spreadsheets import csv_text
+from radloop.inputs.tables.sheet import Problem
 from radloop.inputs.tables.table import Table, read_table
 from radloop.platform.database.engine import chunks
+from radloop.platform.garbage import collector_paused
 from radloop.rules.audit import record as audit
 from radloop.rules.images.uploads import Upload
 from radloop.rules.imports.history import step, turn
@@ -37,35 +40,43 @@ _PROBLEMS_OF_A_KIND = 100
 _COUNTS = {"rows", "matched", "imported", "changed", "overwritten", "patients_set"}
 
 
-def read_upload(project: Project, kind: ImportKind, upload: Upload, request: TableRequest) -> Table:
+TableReader = Callable[[], Table]
+
+
+def table_reader(project: Project, kind: ImportKind, upload: Upload, request: TableRequest) -> TableReader:
     if kind is ImportKind.BOXES and not project.traits.has_boxes:
         raise Invalid("A CT project takes no boxes.")
-    return read_table(upload.data, vocabulary_of(project), request, kind=kind, file_name=upload.name)
+    return partial(read_table, upload.data, vocabulary_of(project), request, kind=kind, file_name=upload.name)
 
 
 def import_table(
-    backend: Backend, project: Project, table: Table, upload: Upload, request: TableRequest, *, by: User
+    backend: Backend, project: Project, read: TableReader, upload: Upload, request: TableRequest, *, by: User
 ) -> TableResult:
     """It works in short transactions. Importing the file again finishes one that was interrupted."""
     if request.dry_run:
-        _plan(backend, project, table, request)
+        with collector_paused():
+            result = _plan(backend, project, read(), request).table.result
     else:
+        with collector_paused():
+            table = read()
         with turn(
             backend.database, project.id, lambda db: _begin(db, backend, project, table, upload, by)
         ) as record:
             _apply(backend, project, table, request, record, by)
-    unblind_for_listing(
-        backend.database, project.id, {change.image_id for change in table.result.changes}, by
-    )
-    return table.result
+        result = table.result
+    unblind_for_listing(backend.database, project.id, {change.image_id for change in result.changes}, by)
+    return result
 
 
-def problems_csv(backend: Backend, project: Project, table: Table, request: TableRequest) -> Iterator[bytes]:
+def problems_csv(
+    backend: Backend, project: Project, read: TableReader, request: TableRequest
+) -> Iterator[bytes]:
     """They name files, so they are worked out anew and never stored."""
-    _plan(backend, project, table, request)
-    columns = list(RowProblem.model_fields)
-    rows = chain([columns], ([getattr(each, column) for column in columns] for each in table.problems))
-    return (csv_text(some).encode() for some in chunks(rows, 5000))
+    with collector_paused():
+        problems = _plan(
+            backend, project, read(), request.model_copy(update={"dry_run": True})
+        ).table.problems
+    return (csv_text(some).encode() for some in chunks(chain([Problem._fields], problems), 5000))
 
 
 def _begin(db: Session, backend: Backend, project: Project, table: Table, upload: Upload, by: User) -> Import:
@@ -86,7 +97,8 @@ def _apply(
 ) -> None:
     result = table.result
     try:
-        plan = _plan(backend, project, table, request)
+        with collector_paused():
+            plan = _plan(backend, project, table, request)
         if request.confirm not in (None, result.confirm):
             raise Conflict(
                 "The project has changed since that preview, so nothing was imported. Preview it again."
@@ -128,14 +140,16 @@ def _plan(backend: Backend, project: Project, table: Table, request: TableReques
         if table.kind is ImportKind.BOXES:
             plan = plan_boxes(db, backend.keys, project, table)
         else:
-            plan = plan_table(db, backend.keys, project, table, leave_cohort=bool(request.split))
+            plan = plan_table(
+                db, backend.keys, project, table, leave_cohort=bool(request.split), dry_run=request.dry_run
+            )
     result = table.result
     table.problems.sort(key=lambda problem: (problem.sheet or "", problem.row))
     counts: Counter[ProblemKind] = Counter()
     for problem in table.problems:
         counts[problem.kind] += 1
         if counts[problem.kind] <= _PROBLEMS_OF_A_KIND:
-            result.problems.append(problem)
+            result.problems.append(RowProblem.model_validate(problem))
     result.problem_counts = dict(counts)
     summary = result.model_dump_json(include={*_COUNTS, "splits_set", "problem_counts"}).encode()
     result.confirm = hashlib.sha256(

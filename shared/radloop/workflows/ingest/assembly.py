@@ -112,7 +112,7 @@ def _twin(db: Session, image: Image, digest: bytes | None) -> UUID | None:
         ImageName,
         [{"project_id": image.project_id, "digest": name, "image_id": twin.id} for name in names],
     )
-    for read in plain_reads(db, [image.id])[image.id]:
+    for read in plain_reads(db, image.project_id, [image.id])[image.id]:
         if read.source is Source.TABLE:  # from a table that came while the series was still arriving
             add_table_reads(db, db.get_one(Project, image.project_id), {twin.id: [read]})
     return twin.id
