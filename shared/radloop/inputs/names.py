@@ -13,7 +13,8 @@ from radloop.schemas.base import fold
 
 T = TypeVar("T", bound=Hashable)
 # For each form that is known, its images. Two of them are enough to show that there are several.
-LookUp = Callable[[set[str]], Mapping[str, Collection[T]]]
+LookUp = Callable[[Collection[str]], Mapping[str, Collection[T]]]
+_Path = tuple[str, ...]
 _MAX_FOLDERS = 5
 _SIDE = r"([-_. ](left|right))?"
 _MASK_SUFFIX = re.compile(rf"{_SIDE}[-_. ](lung[-_ ]?)?(masks?|seg){_SIDE}(?=\.\w+(\.gz)?$)", re.IGNORECASE)
@@ -78,12 +79,12 @@ def _zero_padding(unknown: list[str], look_up: LookUp[T]) -> Callable[[str], str
     return lambda name: name.zfill(width) if name.isdigit() else name
 
 
-def _parts(name: str) -> tuple[str, ...]:
+def _parts(name: str) -> _Path:
     parts = [part.strip() for part in fold(name).replace("\\", "/").split("/") if part.strip(" .")]
     return tuple(parts[-1 - _MAX_FOLDERS :])
 
 
-def _forms(parts: tuple[str, ...]) -> list[str]:
+def _forms(parts: _Path) -> list[str]:
     suffixes = ["/".join(parts[start:]) for start in range(len(parts))]
     return list(dict.fromkeys(form for path in suffixes for form in (path, _stem(path))))
 
@@ -101,41 +102,50 @@ def _match(names: Iterable[str], look_up: LookUp[T]) -> dict[str, T | Miss]:
     Otherwise a row for `patient9/view1.jpg`, never uploaded, would label `patient1/view1.jpg`.
     """
     path_of = {name: _parts(name) for name in names}
-    paths = set(path_of.values()) - {()}
+    paths = dict.fromkeys(filter(None, path_of.values()))
     # Mostly one look-up settles a path: an image that alone has its shortest distinct form has any longer match too.
     distinct = _shortest_distinct_forms(paths)
-    known = dict(look_up(set(distinct.values())))
-    found: dict[tuple[str, ...], T | Miss] = {
-        path: next(iter(images)) for path, form in distinct.items() if len(images := known.get(form, ())) == 1
-    }
-    # Where its namesakes are found by their folders, a path that is not found so was never uploaded.
-    told_apart = {path[-1] for path in found}
-    rest = {
-        path: _worth_trying(path, distinct.get(path), known)
-        for path in paths
-        if path not in found
-        and not (path[-1] in told_apart and path in distinct and not known.get(distinct[path]))
-    }
-    if wanted := {form for forms in rest.values() for form in forms}:
-        known |= look_up(wanted)
-    best = {path: form for path, forms in rest.items() if (form := next(filter(known.get, forms), None))}
-    if best:
-        forms = set(best.values())
-        stems = {_stem(form).rpartition("/")[2] for form in forms}
-        rivals = [_forms(path) for path in paths if _stem(path[-1]) in stems]
-        in_table = Counter(form for each in rivals for form in each if form in forms)
-        claimed = {each[0] for each in rivals}
-        for path, form in best.items():
-            shortened = form != "/".join(path)
-            if not (shortened and form in claimed):  # else another row names that image exactly
-                unique = len(known[form]) == 1 and not (shortened and in_table[form] > 1)
-                found[path] = next(iter(known[form])) if unique else Miss.AMBIGUOUS
+    known = look_up(distinct.values())
+    found: dict[_Path, T | Miss] = {}
+    for path, form in distinct.items():
+        if len(images := known.get(form, ())) == 1:
+            [found[path]] = images
+    if len(found) < len(paths):
+        told_apart = {path[-1] for path in found}
+        to_try = {}
+        for path in (each for each in paths if each not in found):
+            if path not in distinct or known.get(distinct[path]):
+                to_try[path] = _forms(path)
+            # No image has a longer form. If its namesakes are found by their folders, it was never uploaded.
+            elif "/" in distinct[path] and path[-1] not in told_apart:
+                to_try[path] = [path[-1], _stem(path[-1])]
+        found |= _longest_matches(to_try, paths, look_up)
     return {name: found.get(path, Miss.UNKNOWN) for name, path in path_of.items()}
 
 
-def _shortest_distinct_forms(paths: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+def _longest_matches(
+    to_try: dict[_Path, list[str]], paths: Collection[_Path], look_up: LookUp[T]
+) -> dict[_Path, T | Miss]:
+    """`paths` are all the table's."""
+    known = look_up({form for forms in to_try.values() for form in forms})
+    best = {path: form for path, forms in to_try.items() if (form := next(filter(known.get, forms), None))}
+    if not best:
+        return {}
+    claimed = set(map("/".join, paths))
+    stems = {_stem(path[-1]) for path, form in best.items() if len(known[form]) == 1}
+    in_table = Counter(form for path in paths if stems and _stem(path[-1]) in stems for form in _forms(path))
+    found: dict[_Path, T | Miss] = {}
+    for path, form in best.items():
+        shortened = form != "/".join(path)
+        if not (shortened and form in claimed):  # else another row names that image exactly
+            unique = len(known[form]) == 1 and not (shortened and in_table[form] > 1)
+            found[path] = next(iter(known[form])) if unique else Miss.AMBIGUOUS
+    return found
+
+
+def _shortest_distinct_forms(paths: Collection[_Path]) -> dict[_Path, str]:
     """Of each path that has one: its shortest suffix, less the extension, that no other path ends in."""
-    distinct: dict[tuple[str, ...], str] = {}
+    distinct: dict[_Path, str] = {}
     forms = {path: _stem(path[-1]) for path in paths}
     for depth in range(2, _MAX_FOLDERS + 3):
         counts = Counter(forms.values())
@@ -146,12 +156,3 @@ def _shortest_distinct_forms(paths: Collection[tuple[str, ...]]) -> dict[tuple[s
             if counts[form] > 1 and len(path) >= depth
         }
     return distinct
-
-
-def _worth_trying(
-    path: tuple[str, ...], distinct: str | None, known: Mapping[str, Collection[T]]
-) -> list[str]:
-    """If no image has its distinct form, none has a longer one."""
-    if distinct is None or known.get(distinct):
-        return _forms(path)
-    return _forms(path[len(path) - distinct.count("/") :])

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from uuid import UUID
 
 from sqlalchemy import select
@@ -53,11 +53,11 @@ def find_images(db: Session, keys: Keys, project_id: int, names: Iterable[str]) 
     named = select(ImageName.digest, ImageName.image_id).where(ImageName.project_id == project_id)
     kept = select(Image.id).where(Image.project_id == project_id, Image.status != ImageStatus.ERASED)
 
-    def look_up(forms: set[str]) -> dict[str, list[UUID]]:
-        found = defaultdict(list)
+    def look_up(forms: Collection[str]) -> dict[str, list[UUID]]:
+        found: dict[str, list[UUID]] = {}
         form_of = {keys.digest("name", form): form for form in forms}
         for digest, image_id in rows_among(db, named, ImageName.digest, sorted(form_of)):
-            found[form_of[digest]].append(image_id)
+            found.setdefault(form_of[digest], []).append(image_id)
         own_ids = [UUID(form) for form in forms if len(form) == 36 and _OWN_ID.fullmatch(form)]
         for (image_id,) in rows_among(db, kept, Image.id, own_ids):
             found[str(image_id)] = [image_id]

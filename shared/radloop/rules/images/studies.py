@@ -14,6 +14,7 @@ from radloop.rules.images.sources import unseal
 from radloop.schemas.base import fold
 from radloop.schemas.images import SourceOut
 from radloop.tables.images import Image, SourceLink
+from radloop.tables.patients import Patient
 
 # More than a study has, so it is a folder that happens to have the same name.
 _MOST_IMAGES = 100
@@ -93,8 +94,9 @@ def _only(arrivals: Sequence[_Arrival], most_images: float = float("inf")) -> Co
 def _arrivals(
     db: Session, keys: Keys, project_id: int, wanted: set[str], names_of: _Names
 ) -> dict[str, list[_Arrival]]:
-    links = select(SourceLink.image_id, SourceLink.sealed).join(Image)
-    links = links.where(Image.project_id == project_id, ~SourceLink.rejected)
+    links = select(SourceLink.image_id, SourceLink.sealed).join(Image).join(Patient)
+    # By patient, in which order images mostly lie on the disk.
+    links = links.where(Patient.project_id == project_id, ~SourceLink.rejected)
     found = defaultdict(list)
     for some in db.connection().execute(links.execution_options(yield_per=5000)).partitions():
         for image_id, sealed in some:

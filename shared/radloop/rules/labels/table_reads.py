@@ -20,7 +20,7 @@ from radloop.task_types import TaskRules
 
 
 def plain_reads(db: Session, project_id: int, image_ids: Collection[UUID]) -> dict[UUID, list[PlainRead]]:
-    """As `reads_of`, but light enough for a whole project. Reads that are equal are one object."""
+    """As `reads_of`, but light enough for a whole project. Equal reads are one object. Others may come too."""
 
     @cache
     def plain(
@@ -31,7 +31,9 @@ def plain_reads(db: Session, project_id: int, image_ids: Collection[UUID]) -> di
     columns = (cast(Read.answers, Text), Read.reader, Read.import_id, Read.source, Read.user_id)
     query = select(Read.image_id, *columns).where(is_standing()).order_by(Read.id)
     reads = defaultdict(list)
-    for image_id, *content in rows_of_images(db, query, Read.image_id, project_id, image_ids):
+    for image_id, *content in rows_of_images(
+        db, query, Read.image_id, Read.project_id, project_id, image_ids
+    ):
         reads[image_id].append(plain(*content))
     return reads
 

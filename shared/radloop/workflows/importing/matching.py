@@ -23,7 +23,7 @@ def match_rows(db: Session, keys: Keys, project_id: int, table: Table) -> dict[U
     rows_of = defaultdict(list)
     by_id = _match_ids(db, keys, project_id, [row for row in table.rows if not row.file])
     _take_ids_for_files(db, keys, project_id, table, by_id)
-    by_file = find_images(db, keys, project_id, {row.file for row in table.rows if row.file})
+    by_file = find_images(db, keys, project_id, (row.file for row in table.rows if row.file))
     for row in table.rows:
         match = by_file[row.file] if row.file else by_id[row.study, row.patient]
         if isinstance(match, UUID):
@@ -39,19 +39,18 @@ def match_rows(db: Session, keys: Keys, project_id: int, table: Table) -> dict[U
 
 def _take_ids_for_files(db: Session, keys: Keys, project_id: int, table: Table, by_id: ByStudy) -> None:
     """Some tables give each file's name under `study_id` or `patientId`. Whichever reading matches more is taken."""
-    rows = [row for row in table.rows if not row.file]
-    missed = [row.name for row in rows if isinstance(by_id[row.study, row.patient], Miss)]
-    if 2 * len(missed) > len(rows):
+    missed = [study or patient for (study, patient), match in by_id.items() if isinstance(match, Miss)]
+    if 2 * len(missed) > len(by_id):
         as_files = find_images(db, keys, project_id, missed)
-        if sum(not isinstance(as_files[name], Miss) for name in missed) > len(rows) - len(missed):
-            for row in rows:
+        if sum(not isinstance(as_files[name], Miss) for name in missed) > len(by_id) - len(missed):
+            for row in (each for each in table.rows if not each.file):
                 row.file = row.name
                 row.study = ""
 
 
 def _match_ids(db: Session, keys: Keys, project_id: int, rows: list[Row]) -> ByStudy:
     found: ByStudy = {}
-    if studies := {(row.study, row.patient) for row in rows if row.study}:
+    if studies := dict.fromkeys((row.study, row.patient) for row in rows if row.study):
         found |= find_studies(db, keys, project_id, studies)
     if patients := {row.patient for row in rows if not row.study}:
         found |= {("", each): match for each, match in find_patients(db, keys, project_id, patients).items()}

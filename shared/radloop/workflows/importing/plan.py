@@ -81,17 +81,17 @@ def _matched(
         Patient
     )
     images = {}
-    for image_id, synthetic, is_picture, study_uid, *state in rows_of_images(
-        db, query, Image.id, project.id, rows_of
-    ):
-        rows = rows_of[image_id]
+    for stored in rows_of_images(db, query, Image.id, Patient.project_id, project.id, rows_of):
+        image_id, synthetic, is_picture, study_uid = stored[:4]
+        if (rows := rows_of.get(image_id)) is None:
+            continue
         if rows[0].synthetic and not synthetic:
             reason = (
                 "The table calls it synthetic, and its file is not marked so. Import the `synthetic` export."
             )
             table.problems.append(rows[0].problem(ProblemKind.BAD_VALUE, reason))
         else:
-            images[image_id] = Matched(rows, PlainPatient._make(state), synthetic, is_picture, study_uid)
+            images[image_id] = Matched(rows, PlainPatient._make(stored[4:]), synthetic, is_picture, study_uid)
     return images
 
 
@@ -113,10 +113,11 @@ def _plan_reads(plan: Plan, project: Project, images: dict[UUID, Matched], wante
     for row in unclear.values():
         reason = "The patient has several studies, so the row's labels were not imported. Add a column for the study."
         plan.table.problems.append(row.problem(ProblemKind.AMBIGUOUS_IMAGE, reason))
+    counted = 0
     for image_id, image in images.items():
         rows = [row for row in image.rows if row.answers and id(row) not in unclear]
         if len(rows) == 1 and image_id not in wanted:
-            plan.table.result.imported += 1
+            counted += 1
             continue
         reads = list(map(read_of, rows))
         if len(rows) > 1 and len({row.reader for row in rows}) < len(rows) and not (reads := _agreed(reads)):
@@ -125,7 +126,7 @@ def _plan_reads(plan: Plan, project: Project, images: dict[UUID, Matched], wante
             plan.table.problems += [row.problem(ProblemKind.DISAGREEMENT, reason) for row in rows]
         if reads:
             plan.reads[image_id] = reads
-            plan.table.result.imported += 1
+    plan.table.result.imported = counted + len(plan.reads)
 
 
 def _rows_of_several_studies(images: dict[UUID, Matched]) -> dict[int, Row]:
@@ -156,7 +157,7 @@ def _compare_labels(
     result = plan.table.result
     rules = project.task_rules
     names = project.names_by_key
-    result.changed = result.imported
+    repeats = 0
     unchanged = []
     outcomes: dict[tuple[int, ...], _Outcome] = {}
     for image_id, earlier in every_read.items():
@@ -170,9 +171,9 @@ def _compare_labels(
             )
         if plan.table.is_own_export and outcome.before == outcome.after:
             unchanged.append(image_id)
-            result.changed -= 1
+            repeats += 1
         elif not outcome.is_new:
-            result.changed -= 1
+            repeats += 1
         if not outcome.before.items() <= outcome.after.items():
             plan.overwritten.append(image_id)
             if len(result.changes) < _CHANGES_SHOWN:
@@ -180,6 +181,7 @@ def _compare_labels(
     for image_id in unchanged:  # what readers said must not come back as a table's word too
         del plan.reads[image_id]
     del result.changes[_CHANGES_SHOWN:]
+    result.changed = result.imported - repeats
     result.overwritten = len(plan.overwritten)
 
 
