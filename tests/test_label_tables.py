@@ -319,6 +319,8 @@ def test_placeholder_ids_join_nobody(ids, kept):
     [
         ("Patient Age", ["058Y", "6M", "94", "411"], "age", [58, 0.5, 90, 90]),
         ("StudyDate", ["20140915", "2015-01-02", "3.4.2016"], "year", [2014, 2015, 2016]),
+        ("seen", ["14 Mar 2020", "March 3, 2021"], "year", [2020, 2021]),
+        ("Exam date", ["43904", "3/4/20"], "year", [2020, None]),
         ("kVp", ["120", "1,5", ""], "number", [120, 1.5, None]),
         ("Sex", ["F", "M", "nan"], "text", ["F", "M", None]),
     ],

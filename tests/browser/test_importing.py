@@ -36,7 +36,7 @@ def test_a_zip_with_nihs_tables_brings_labels_boxes_and_splits(site, page, proje
     choose(page, "Choose files", "nih.zip", zip_file(NIH | {"0.png": noise_png(), "1.png": noise_png()}))
     expect(page.locator(".preview h2")).to_have_text(
         [
-            "Labels: nih.zip/test_list.txt",
+            "Table: nih.zip/test_list.txt",
             "Labels: nih.zip/Data_Entry_2017.csv",
             "Boxes: nih.zip/BBox_List_2017.csv",
         ]

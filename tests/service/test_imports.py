@@ -267,6 +267,16 @@ def test_given_splits_hold_and_conflicts_are_reported(site):
     assert splits[:4] + splits[6:] == ["train"] * 4 + ["validation"] * 34
 
 
+def test_patients_that_join_given_splits_are_reported(site):
+    project = site.project()
+    site.add_images(project, 2, patients=False)
+    site.add_table(project, "file,split", "0.png,test", "1.png,train")
+    assert site.add_table(project, "file,patient", "0.png,A", "1.png,A").problem_counts == {
+        "split_conflict": 1
+    }
+    assert site.admin.images(project, split="train").total == 2
+
+
 def test_a_cohort_is_read_but_never_trained_on(site):
     project = site.project()
     images = site.add_images(project, 40)

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from radloop.errors import RadloopError
+from radloop.inputs.errors import Unreadable
 from radloop_client.cli import admin, data, images, learning, projects, tables, users
 
 
@@ -22,5 +23,5 @@ def main(*more_commands: typer.Typer) -> None:
     app.add_typer(users.app, name="user")
     try:
         app(prog_name="radloop")
-    except (RadloopError, OSError) as error:
+    except (RadloopError, Unreadable, OSError) as error:
         sys.exit(f"radloop: {error}")

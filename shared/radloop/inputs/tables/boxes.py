@@ -1,6 +1,7 @@
 """The boxes in a table's rows, in the units and the frame in which they were drawn."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ class BoxReader:
         self._columns = columns
         self._at = {role: at for at, role in columns.roles.items()}
         self._numbers = [self._at[role] for role in (*BOX_ROLES, Role.BOX) if role in columns.box_layout]
+        self._has_commas = any("," in line.cells[at] for at in self._numbers for line in columns.sheet.lines)
         self._lists = columns.all(Role.FINDINGS)
         self._side = mapping.side or (_NIH_SIDE if columns.is_nih_boxes else None)
         self._regions = [
@@ -93,7 +95,7 @@ class BoxReader:
             parts = content.replace(",", " ").split() if isinstance(content, str) else content
             x, y, width, height = map(float, parts)
             return x, y, width, height
-        given = {role: _number(cells[self._at[role]]) for role in layout}
+        given = {role: _number(cells[self._at[role]], self._has_commas) for role in layout}
         if Role.X_MAX in layout:
             x, y = given[Role.X], given[Role.Y]
             return x, y, given[Role.X_MAX] - x, given[Role.Y_MAX] - y
@@ -105,7 +107,7 @@ class BoxReader:
     def _in_columns(self, cells: list[str]) -> Iterator[DrawnBox]:
         def optional(role: Role) -> float:
             cell = cells[self._at[role]] if role in self._at else ""
-            return 0 if is_blank(cell) else _number(cell)
+            return 0 if is_blank(cell) else _number(cell, self._has_commas)
 
         size = optional(Role.IMAGE_WIDTH), optional(Role.IMAGE_HEIGHT)
         drawn_on = (
@@ -152,11 +154,8 @@ class BoxReader:
                     )
 
 
-def _number(text: str) -> float:
-    """A comma is a decimal mark. Where it could also separate thousands, as in 1,024, that is refused."""
-    whole, comma, fraction = text.partition(",")
-    if comma and len(fraction) == 3 and len(whole) == 1 and whole != "0":
-        raise Invalid(
-            f"{text} could be a decimal or over a thousand. Write it with a point, or without a comma."
-        )
+def _number(text: str, has_commas: bool) -> float:
+    """In a table that has commas, 1,024 and 1.024 could each be a decimal or over a thousand."""
+    if has_commas and re.fullmatch(r"[1-9][.,]\d{3}", text):
+        raise Invalid(f"{text} could be a decimal or over a thousand. Write the numbers with points alone.")
     return float(text.replace(",", "."))

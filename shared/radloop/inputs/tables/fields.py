@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import date, timedelta
 
 from radloop.errors import Invalid
 from radloop.inputs.tables.cells import is_blank
@@ -18,9 +19,13 @@ _IDENTIFYING_WORDS = re.compile(
 )
 _IDENTIFYING_VALUES = re.compile(r"\S+@\S+\.\w+|\w\^\w|\d{7}|\d{3}[- ]\d{2,4}[- ]\d{4}")
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,5})([.,]\d+)?([eE][-+]?\d{1,2})?")
+_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
 _DATE = re.compile(
-    r"(?P<first>(19|20)\d\d)[-/.]?[01]\d[-/.]?[0-3]\d([ T].*)?|\d\d?[-/.]\d\d?[-/.](?P<last>(19|20)\d\d)( .*)?"
+    r"(19|20)\d\d[-/.]?[01]\d[-/.]?[0-3]\d([ T].*)?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?( .*)?"
+    rf"|(\d\d?[-. ]+{_MONTH}|{_MONTH}\.? \d\d?)[-., ]+\d\d(\d\d)?( .*)?",
+    re.IGNORECASE,
 )
+_EXCEL_DAY_ZERO = date(1899, 12, 30)
 _AGE = re.compile(r"(\d{1,3}(?:[.,]\d+)?) ?([dwmy]?)[a-z]*", re.IGNORECASE)
 _PER_YEAR = {"d": 365, "w": 52, "m": 12}
 # Text of which nearly every row has its own value tells people apart.
@@ -47,8 +52,10 @@ def read_field(heading: str, cells: Collection[str], findings: Collection[str]) 
         raise _identifying(heading, "its heading")
     if "age" in words.split() and (ages := {cell: _age(cell) for cell in distinct if _AGE.fullmatch(cell)}):
         return Field(heading, "age", ages)
-    if distinct and all(map(_DATE.fullmatch, distinct)):
-        return Field(heading, "year", {cell: _year(cell) for cell in distinct})
+    if {"date", "time", "datum", "fecha"} & set(words.split()) or (
+        distinct and all(map(_DATE.fullmatch, distinct))
+    ):
+        return Field(heading, "year", {cell: year for cell in distinct if (year := _year(cell))})
     if distinct and all(map(_NUMBER.fullmatch, distinct)):  # of up to six digits
         return Field(
             heading, "number", {cell: _whole_if_so(float(cell.replace(",", "."))) for cell in distinct}
@@ -76,10 +83,11 @@ def _age(cell: str) -> float:
     return _whole_if_so(min(round(years, 1), OLDEST_AGE))
 
 
-def _year(cell: str) -> float:
-    match = _DATE.fullmatch(cell)
-    assert match
-    return int(match["first"] or match["last"])
+def _year(cell: str) -> int | None:
+    if re.fullmatch(r"\d{5}([.,]\d+)?", cell):  # as Excel counts days
+        return (_EXCEL_DAY_ZERO + timedelta(int(cell[:5]))).year
+    year = re.search(r"(?<!\d)(19|20)\d\d", cell)
+    return int(year[0]) if year else None
 
 
 def _whole_if_so(number: float) -> float:

@@ -64,10 +64,10 @@ def sheet_of_records(records: Iterable[Mapping[str, Any]]) -> Sheet:
     lines = [
         Line(number, [_text(record.get(key)) for key in header]) for number, record in enumerate(records, 1)
     ]
-    return Sheet(header, lines)
+    return Sheet(list(map(_text, header)), lines)
 
 
 def _text(value: object) -> str:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return "" if value is None else str(value).strip().encode(errors="replace").decode()
+    """JSON can escape what no database takes: NULs, and halves of characters."""
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+    return "" if value is None else text.replace("\0", "").strip().encode(errors="replace").decode()

@@ -280,7 +280,9 @@ def _read_fields(table: Table, columns: Columns) -> None:
                 row.fields = row.fields or {}
                 row.fields[kept.name] = kept.values[text]
             elif not cell.is_blank(text):
-                table.problems.append(row.problem(ProblemKind.BAD_VALUE, f"{text[:60]!r} is not an age."))
+                table.problems.append(
+                    row.problem(ProblemKind.BAD_VALUE, f"{text[:60]!r} gives no {kept.type}.")
+                )
 
 
 def _report_unknown_columns(table: Table, columns: Columns, mapping: TableMapping) -> None:

@@ -73,9 +73,8 @@ def plan_patients(
     counts: Counter[str] = Counter()
     for parts, theirs in _joined(db, project_id, plan, real):
         survivor = parts[0] if len(parts) == 1 else survivor_of(parts)
-        for part in parts:
-            if part.split_fixed and part.split is not survivor.split:
-                moved[part.id] = theirs[0][1].rows[0]
+        if len(parts) > 1:
+            moved |= _giving_way(table, parts, survivor, theirs[0][1].rows[0])
         largest = max(largest, len(theirs))
         may_leave = leave_cohort and staying.isdisjoint(part.id for part in parts)
         rows = [row for _, image in theirs for row in image.rows if row.splits or row.cohort]
@@ -153,6 +152,17 @@ def _joined(
     for image_id, image in images.items():
         images_of[root_of[image.patient.id]].append((image_id, image))
     return ((parts_of[root], theirs) for root, theirs in images_of.items())
+
+
+def _giving_way(table: Table, parts: list[PlainPatient], survivor: PlainPatient, row: Row) -> dict[int, Row]:
+    """The patients whose fixed split gives way when they are joined. A given one that does is reported."""
+    losers = [part for part in parts if part.split is not survivor.split]
+    # Between training and validation, the choice was often left to chance.
+    given = {part.split for part in losers if part.split_given and not part.split_fixed}
+    if Split.TEST in given or (given and survivor.split in (Split.TEST, Split.EXTERNAL)):
+        reason = f"This patient's images were given different splits. All of them go in {survivor.split}."
+        table.problems.append(row.problem(ProblemKind.SPLIT_CONFLICT, reason))
+    return {part.id: row for part in losers if part.split_fixed}
 
 
 def _given_split(

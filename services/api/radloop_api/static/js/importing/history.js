@@ -5,12 +5,12 @@ import { action, byId, html, muted, table, when } from "../dom.js";
 const MOST_SHOWN = 100;
 
 /** @param {any} record */
-async function undo({ id, kind, name }) {
+async function undo({ id, name }) {
   const path = `${project}/imports/${id}`;
   try {
     const { images, splits_kept } = await api("DELETE", `${path}?dry_run=true`);
     const kept = splits_kept ? ` ${splits_kept.toLocaleString()} of them keep their split, since a model or a reader has had them since.` : "";
-    if (confirm(`Undo import ${id}, the ${kind} of ${name ?? "a file"}? It touched ${images.toLocaleString()} images.${kept}`)) {
+    if (confirm(`Undo import ${id}${name ? `, of ${name}` : ""}? It touched ${images.toLocaleString()} images.${kept}`)) {
       await api("DELETE", path);
       dispatchEvent(new CustomEvent("imported", { detail: { undone: id } }));
     }
@@ -32,7 +32,7 @@ export async function showHistory() {
     record.id,
     `${when(record.created_at)}, ${record.user}`,
     record.name ?? "–",
-    `${record.counts.imported?.toLocaleString() ?? ""} ${record.kind}`,
+    record.counts.imported ? `${record.counts.imported.toLocaleString()} ${record.kind}` : `Rows on ${record.counts.matched?.toLocaleString() ?? "some"} images`,
     stateOf(record),
     (record.state === "applied" || record.interrupted) && action("Undo", () => undo(record)),
   ]);

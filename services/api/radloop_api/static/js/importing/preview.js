@@ -71,7 +71,7 @@ export class TablePreview {
     const title = html(
       "div",
       { class: "row" },
-      html("h2", {}, `${capital(this.kind)}: ${this.found.path}`),
+      html("h2", {}, `${this.#hasAnswers() ? capital(this.kind) : "Table"}: ${this.found.path}`),
       html("span", { class: `badge ${import_id ? "good" : "warn"}` }, import_id ? `import ${import_id}` : "not imported yet"),
       html("span", { class: "spacer" }),
       !import_id && onClick(html("button", { type: "button", class: "primary", disabled: this.error !== "" || !this.result.matched }, "Import"), () => this.apply()),
@@ -93,9 +93,16 @@ export class TablePreview {
     this.element.removeAttribute("aria-busy");
   }
 
+  /** A table may give only patients or splits. */
+  #hasAnswers() {
+    const { columns = [] } = this.result;
+    return this.route !== "labels" || columns.some((/** @type {any} */ { role }) => role.includes("finding"));
+  }
+
   #figures() {
     const { rows, matched, imported, changed, overwritten, patients_set, views_set, hints_set, splits_set, fields } = this.result;
-    const always = { Rows: rows, "Images matched": matched, [this.kind === "boxes" ? "Boxes" : "Labelled"]: imported, "New or changed": changed, Overwritten: overwritten };
+    const answers = { [this.kind === "boxes" ? "Boxes" : "Labelled"]: imported, "New or changed": changed, Overwritten: overwritten };
+    const always = { Rows: rows, "Images matched": matched, ...(this.#hasAnswers() && answers) };
     const splits = Object.entries(splits_set).map(([split, count]) => [`In ${split}`, count]);
     const others = [["With a patient", patients_set], ["With a view", views_set], ["With a hint", hints_set], ...splits, ["Fields", Object.keys(fields).length]];
     return html("dl", { class: "figures" }, ...figures({ ...always, ...Object.fromEntries(others.filter(([, count]) => count)) }));
