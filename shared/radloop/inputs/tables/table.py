@@ -273,7 +273,10 @@ def _read_fields(table: Table, columns: Columns) -> None:
         try:
             kept = read_field(columns.headings[at], cells, table.vocabulary.findings)
         except Invalid as error:
-            raise Invalid(str(error), columns=columns.describe()) from None
+            if not table.is_own_export:
+                raise Invalid(str(error), columns=columns.describe()) from None
+            table.result.notes.append(str(error))  # nobody asked for it to be kept
+            continue
         table.result.fields[kept.name] = kept.type
         for row, text in zip(table.rows, cells, strict=True):
             if text in kept.values:
