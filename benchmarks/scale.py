@@ -60,7 +60,7 @@ def measure(site, count):
     yield "`radloop --help`", typical(radloop, site.environment, "--help", check=True)
     yield "`radloop status`", typical(radloop, site.environment, "status", project, check=True)
     table = label_table(findings, range(count - count // 10, count), patients=True)
-    yield "Import labels and patients for 10%", seconds(admin.upload_labels, project, ("table", table))
+    admin.upload_labels(project, ("table", table))
     yield "Export the labels as CSV", seconds(admin.export, project, io.BytesIO())
     yield (
         "Find a patient to erase",
