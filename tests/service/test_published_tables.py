@@ -58,6 +58,7 @@ def test_nihs_box_file_takes_no_finding_away_and_its_lists_give_splits(site):
     boxes = "Image Index,Finding Label,Bbox [x,y,w,h],,,\n1_000.png,Mass,256,256,512,512\n"
     assert project.labels(boxes) == [(P, P), (A, A)]
     assert project.result.holds == ["boxes"]
+    assert project.labels(boxes + "1_000.png,Mass,,,,\n") == [(P, P), (A, A)]
     first, second = project.images()
     assert (first.split, first.view, second.split != "test", second.view) == ("test", "PA", True, "AP")
 
@@ -242,7 +243,7 @@ def test_cvat(site):
       <polygon label="Effusion" points="5,5;15,6;10,20"/><tag label="Mass"/></image>
     <image name="c.png" width="100" height="80"/></annotations>"""
     project = Project(site, "a.png", "b.png", "c.png")
-    assert project.labels(zip_file({"annotations.xml": export})) == [(A, P), (P, P), (None, None)]
+    assert project.labels(zip_file({"annotations.xml": export})) == [(None, P), (P, P), (None, None)]
     assert project.boxes(export) == [[("Mass", 45, 10, 10, 60)], [("Effusion", 10, 10, 20, 30)], []]
 
 

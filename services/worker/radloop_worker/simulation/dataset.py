@@ -24,7 +24,8 @@ from radloop.inputs import formats
 from radloop.inputs.errors import Unreadable
 from radloop.inputs.names import Miss, image_name, match_names, name_forms
 from radloop.inputs.tables.inference import infer_findings
-from radloop.inputs.tables.table import Row, read_table
+from radloop.inputs.tables.rows import Row
+from radloop.inputs.tables.table import read_table
 from radloop.inputs.tables.vocabulary import Vocabulary
 from radloop.inputs.volume_headers import read_image_file
 from radloop.platform.keys import Keys

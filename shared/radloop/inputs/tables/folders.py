@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PureWindowsPath
 
+from radloop.inputs.tables.rows import Row, Table
 from radloop.inputs.tables.sheet import Line
-from radloop.inputs.tables.table import Row, Table
 from radloop.inputs.tables.vocabulary import NO_FINDING, Vocabulary
 from radloop.schemas.images import FileResult
 from radloop.schemas.imports import ProblemKind

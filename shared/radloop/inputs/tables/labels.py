@@ -36,13 +36,11 @@ class Said:
 
 class LabelReader:
     def __init__(
-        self, columns: Columns, *, ignore_unknown: bool, covers: Sequence[str], only_boxes: bool
+        self, columns: Columns, *, ignore_unknown: bool, covers: Sequence[str], has_boxes: bool
     ) -> None:
-        """`only_boxes` tells that every row is a box, so that the table says nothing of what was not boxed."""
         self._columns = columns
         self._vocabulary = vocabulary = columns.vocabulary
         self._ignore_unknown = ignore_unknown
-        self._only_boxes = only_boxes
         self._lists = columns.all(Role.FINDINGS)
         self._finding_columns = [(at, columns.findings[at]) for at in columns.all(Role.FINDING)]
         self._answer_column = columns.at(Role.ANSWER)
@@ -59,6 +57,8 @@ class LabelReader:
             for name in self._names_in[cell]:
                 self._rows_of[name] += rows
         self._finding_of = {name: vocabulary.finding(name) for name in self._rows_of}
+        # A box file says nothing of what was not boxed, unless it also lists the images with no finding.
+        self._only_boxes = has_boxes and not any(map(vocabulary.says_nothing_found, self._rows_of))
         self._other_findings = self._find_other_findings()
         self._resembled: dict[str, set[str]] = {}
 
@@ -84,7 +84,7 @@ class LabelReader:
         if not self._lists or self._columns.has(Role.ANSWER) or self._vocabulary.rules.EXCLUSIVE:
             return []
         if self._only_boxes:
-            return ["Every row is a box, so findings are marked present and none absent."]
+            return ["It holds boxes and no normal images, so findings are marked present and none absent."]
         absent = ", ".join(each for each in self._unnamed if each in self._covered)
         unread = ", ".join(each for each in self._unnamed if each not in self._covered)
         notes = {

@@ -1,75 +1,24 @@
-"""What each row of a table says, as far as that can be told without the project's images."""
+"""Reading a table, as far as that can be done without the project's images."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from pathlib import PureWindowsPath
+from collections import defaultdict
+from dataclasses import replace
 
 from radloop.errors import Invalid
-from radloop.inputs.patient_ids import patient_in_path, real_patient_id
 from radloop.inputs.tables import cells as cell
-from radloop.inputs.tables.boxes import BoxReader, DrawnBox
+from radloop.inputs.tables.boxes import BoxReader
 from radloop.inputs.tables.columns import BOX_ROLES_AND_FRAME, Columns, pairs
-from radloop.inputs.tables.fields import FieldValue, read_field
 from radloop.inputs.tables.files import read_sheet
 from radloop.inputs.tables.headings import KEY_ROLES, is_known
-from radloop.inputs.tables.labels import LABEL_ROLES, Answers, LabelReader, Said
+from radloop.inputs.tables.labels import LABEL_ROLES, LabelReader, Said
+from radloop.inputs.tables.metadata import given_splits, read_facts, read_patients
 from radloop.inputs.tables.own_exports import without_superseded_reads
-from radloop.inputs.tables.sheet import Line, Problem
+from radloop.inputs.tables.rows import LONGEST_NAME, Row, Table
+from radloop.inputs.tables.sheet import Line
 from radloop.inputs.tables.vocabulary import NO_FINDING, OTHER_FINDING, Vocabulary
 from radloop.schemas.base import fold
-from radloop.schemas.imports import ImportKind, ProblemKind, Role, TableMapping, TableResult
-from radloop.schemas.labels import Answer
-from radloop.schemas.patients import Split
+from radloop.schemas.imports import ImportKind, ProblemKind, Role, TableMapping
 
 _FACTS = (Role.GROUP, Role.SPLIT, Role.COHORT, Role.VIEW, Role.HINT, Role.FIELD)
-_NO_COHORT = ("none", "-", "internal")
-_LONGEST_NAME = 100
-
-
-@dataclass(slots=True)
-class Row:
-    """Empty text says nothing."""
-
-    line: Line
-    file: str
-    study: str = ""
-    patient: str = ""
-    issuer: str = ""
-    reader: str = ""
-    # Where no id is given: rows with the same path as far as a patient's folder, or the same number in an export.
-    folder: str = ""
-    group: str = ""
-    # Of the rows that one reader gives an image, the first has the answers of them all.
-    answers: Answers | None = None
-    boxes: list[DrawnBox] | None = None
-    splits: tuple[Split, ...] = ()  # those that it allows
-    cohort: str = ""
-    view: str = ""
-    hint: float | None = None
-    synthetic: bool = False
-    fields: dict[str, FieldValue] | None = None
-
-    @property
-    def name(self) -> str:
-        return self.file or self.study or self.patient
-
-    def problem(self, kind: ProblemKind, reason: str) -> Problem:
-        return self.line.problem(kind, self.name, reason)
-
-
-@dataclass
-class Table:
-    vocabulary: Vocabulary
-    rows: list[Row] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    # How it was read: its columns, names, sheets, fields and notes.
-    result: TableResult = field(default_factory=TableResult)
-    kind: ImportKind = ImportKind.LABELS
-    is_own_export: bool = False
-
-    def has(self, *roles: Role) -> bool:
-        return any(column.role in roles for column in self.result.columns)
 
 
 def read_table(
@@ -95,16 +44,18 @@ def read_table(
     _read_keys(table, columns, mapping)
     only_boxes = boxes.has_boxes and all(boxes.has_box(row.line.cells) for row in table.rows)
     covers = [_finding(vocabulary, name) for name in mapping.covers]
-    labels = LabelReader(columns, ignore_unknown=mapping.ignore_unknown, covers=covers, only_boxes=only_boxes)
+    labels = LabelReader(
+        columns, ignore_unknown=mapping.ignore_unknown, covers=covers, has_boxes=boxes.has_boxes
+    )
     result = table.result
     if kind is ImportKind.BOXES:
         _read_boxes(table, boxes, mapping)
     else:
-        splits = _given_splits(mapping, columns, file_name)
+        splits = given_splits(mapping, columns, file_name)
         _check_says_something(columns, has_constant=bool(splits or mapping.cohort))
-        _read_patients(table, columns, mapping)
+        read_patients(table, columns, mapping)
         _read_labels(table, labels)
-        _read_facts(table, columns, mapping, splits)
+        read_facts(table, columns, mapping, splits)
         _report_unknown_columns(table, columns, mapping)
         result.notes += labels.notes()
     result.holds = [ImportKind.LABELS] * (not only_boxes) + [ImportKind.BOXES] * boxes.has_boxes
@@ -149,12 +100,6 @@ def _check_says_something(columns: Columns, *, has_constant: bool) -> None:
         )
 
 
-def _cells(table: Table, columns: Columns, role: Role) -> Iterable[tuple[Row, str]]:
-    """Each row with its cell, unless that is empty."""
-    for at in columns.all(role):
-        yield from ((row, text) for row in table.rows if (text := row.line.cells[at]))
-
-
 def _read_keys(table: Table, columns: Columns, mapping: TableMapping) -> None:
     file, study, patient, reader = map(columns.at, (*KEY_ROLES, Role.READER))
     width = len(columns.headings)
@@ -166,7 +111,7 @@ def _read_keys(table: Table, columns: Columns, mapping: TableMapping) -> None:
         if patient is not None:
             row.patient = cell.whole_id(cells[patient])
         if reader is not None and not cell.is_blank(cells[reader]):
-            row.reader = cell.whole_id(cells[reader])[:_LONGEST_NAME]
+            row.reader = cell.whole_id(cells[reader])[:LONGEST_NAME]
         if not (row.file or row.study or (row.patient and file is study is None)):
             table.problems.append(line.problem(ProblemKind.BAD_ROW, None, "The row names no file."))
         elif len(cells) > width and any(cells[width:]):
@@ -176,37 +121,6 @@ def _read_keys(table: Table, columns: Columns, mapping: TableMapping) -> None:
             table.problems.append(row.problem(ProblemKind.BAD_VALUE, reason))
         else:
             table.rows.append(row)
-
-
-def _read_patients(table: Table, columns: Columns, mapping: TableMapping) -> None:
-    counts = Counter(row.patient for row in table.rows)
-    real = {text for text in counts if real_patient_id(text) or _is_numbered_from_zero(text, counts)}
-    stand_ins = {text for text in counts.keys() - real if text.isalnum() and not text.isalpha()}
-    for row in table.rows:
-        row.issuer = mapping.issuer or ""
-        if cell.is_rounded(row.patient):
-            reason = f"The patient id {row.patient} was rounded by a spreadsheet. Format its column as text."
-            table.problems.append(row.problem(ProblemKind.PATIENT_ID, reason))
-        elif row.patient in stand_ins:
-            reason = f"The patient id {row.patient} stands for a missing one, so it joins no images."
-            table.problems.append(row.problem(ProblemKind.PATIENT_ID, reason))
-        elif row.patient in real or not (row.file or row.study):
-            continue
-        row.patient = ""
-        row.folder = patient_in_path(row.file)
-    for row, text in _cells(table, columns, Role.ISSUER):
-        row.issuer = text
-    for row, text in _cells(table, columns, Role.GROUP):
-        row.group = text
-    if any(row.folder for row in table.rows):
-        table.result.notes.append("Rows with no patient id are grouped by the patient in their path.")
-
-
-def _is_numbered_from_zero(patient: str, counts: Counter[str]) -> bool:
-    """Patient 0 is real if patient 1 follows, and it has no more rows than a real one may."""
-    if set(patient) != {"0"} or f"{patient[:-1]}1" not in counts:
-        return False
-    return counts[patient] <= max(10, *(rows for other, rows in counts.items() if other != patient))
 
 
 def _read_labels(table: Table, labels: LabelReader) -> None:
@@ -221,71 +135,6 @@ def _read_labels(table: Table, labels: LabelReader) -> None:
             rows[0][0].answers = labels.add_up(tuple([said for _, said in rows]))
         except Invalid as error:
             table.problems += [row.problem(ProblemKind.DISAGREEMENT, str(error)) for row, _ in rows]
-
-
-def _given_splits(mapping: TableMapping, columns: Columns, file_name: str) -> tuple[Split, ...]:
-    """For every row: by the mapping, or by the name of a bare list of files, such as `test_list.txt`."""
-    if mapping.split:
-        return (Split(mapping.split),)
-    try:
-        return cell.splits_of(PureWindowsPath(file_name).stem) if len(columns.headings) == 1 else ()
-    except Invalid:
-        return ()
-
-
-def _read_facts(table: Table, columns: Columns, mapping: TableMapping, splits: tuple[Split, ...]) -> None:
-    def each(role: Role, read: Callable[[Row, str], None]) -> None:
-        for row, text in _cells(table, columns, role):
-            try:
-                read(row, text)
-            except Invalid as error:
-                table.problems.append(row.problem(ProblemKind.BAD_VALUE, str(error)))
-
-    def split(row: Row, text: str) -> None:
-        row.splits = splits or cell.splits_of(text)
-        if Split.EXTERNAL in row.splits:
-            row.cohort = row.cohort or Split.EXTERNAL.value
-
-    def cohort(row: Row, text: str) -> None:
-        row.cohort = row.cohort if cell.is_blank(text) or fold(text) in _NO_COHORT else text[:_LONGEST_NAME]
-
-    def view(row: Row, text: str) -> None:
-        row.view = row.view or cell.view_of(text)
-
-    def synthetic(row: Row, text: str) -> None:
-        row.synthetic = cell.holds_answers([text]) and cell.answer_of(text, "synthetic") is Answer.PRESENT
-
-    hint = columns.at(Role.HINT)
-    for row in table.rows:
-        row.splits = splits
-        row.cohort = mapping.cohort or (Split.EXTERNAL.value if Split.EXTERNAL in splits else "")
-        row.hint = None if hint is None else cell.hint_of(row.line.cells[hint])
-    each(Role.SPLIT, split)
-    each(Role.COHORT, cohort)
-    each(Role.VIEW, view)
-    each(Role.SYNTHETIC, synthetic)
-    _read_fields(table, columns)
-
-
-def _read_fields(table: Table, columns: Columns) -> None:
-    for at in columns.all(Role.FIELD):
-        cells = [row.line.cells[at] for row in table.rows]
-        try:
-            kept = read_field(columns.headings[at], cells, table.vocabulary.findings)
-        except Invalid as error:
-            if not table.is_own_export:
-                raise Invalid(str(error), columns=columns.describe()) from None
-            table.result.notes.append(str(error))  # nobody asked for it to be kept
-            continue
-        table.result.fields[kept.name] = kept.type
-        for row, text in zip(table.rows, cells, strict=True):
-            if text in kept.values:
-                row.fields = row.fields or {}
-                row.fields[kept.name] = kept.values[text]
-            elif not cell.is_blank(text):
-                table.problems.append(
-                    row.problem(ProblemKind.BAD_VALUE, f"{text[:60]!r} gives no {kept.type}.")
-                )
 
 
 def _report_unknown_columns(table: Table, columns: Columns, mapping: TableMapping) -> None:

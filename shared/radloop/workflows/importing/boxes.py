@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from radloop.errors import Invalid
-from radloop.inputs.tables.table import Table
+from radloop.inputs.tables.rows import Table
 from radloop.platform.database.engine import rows_among
 from radloop.platform.keys import Keys
 from radloop.rules.boxes.geometry import in_stored_pixels

@@ -7,7 +7,7 @@ from uuid import UUID
 from sqlalchemy.orm import Session
 
 from radloop.inputs.names import Miss
-from radloop.inputs.tables.table import Row, Table
+from radloop.inputs.tables.rows import Row, Table
 from radloop.platform.keys import Keys
 from radloop.rules.images.sources import find_images
 from radloop.rules.images.studies import StudyName, find_patients, find_studies

@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from radloop.inputs.tables.table import Row, Table
+from radloop.inputs.tables.rows import Row, Table
 from radloop.platform.database.engine import rows_among
 from radloop.platform.keys import Keys
 from radloop.rules.patients.identity import retires_if_moved, survivor_of

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from radloop.imaging.radiograph.decode import PNG
-from radloop.inputs.tables.table import Row, Table
+from radloop.inputs.tables.rows import Row, Table
 from radloop.platform.keys import Keys
 from radloop.rules.images.bulk import rows_of_images
 from radloop.rules.images.studies import StudyName, table_study_uid

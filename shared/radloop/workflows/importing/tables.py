@@ -12,8 +12,9 @@ from sqlalchemy.orm import Session
 from radloop.backend import Backend
 from radloop.errors import Conflict, Invalid
 from radloop.inputs.spreadsheets import csv_text
+from radloop.inputs.tables.rows import Table
 from radloop.inputs.tables.sheet import Problem
-from radloop.inputs.tables.table import Table, read_table
+from radloop.inputs.tables.table import read_table
 from radloop.platform.database.engine import chunks
 from radloop.platform.garbage import collector_paused
 from radloop.rules.audit import record as audit
