@@ -112,7 +112,7 @@ def test_one_class_or_several_uncertain(site, visit):
         expected[image] = row
     eventually(
         lambda: (
-            {key: " ".join(list(row.values())[2:]) for key, row in site.labels(project).items()} == expected
+            {key: " ".join(list(row.values())[2:5]) for key, row in site.labels(project).items()} == expected
         )
     )
 
