@@ -80,6 +80,17 @@ def test_a_dry_run_says_what_the_import_then_does(site):
     assert done.model_copy(update={"import_id": None}) == preview
 
 
+def test_a_table_for_most_of_a_project_is_planned_the_same_by_a_scan(site, monkeypatch):
+    project = site.project()
+    site.add_images(project, 4)
+    site.add_table(project, "file,Mass", "0.png,1", "1.png,0", "3.png,1")
+    table = ["file,Mass", "0.png,0", "1.png,0", "2.png,1"]
+    by_look_up = site.add_table(project, *table, dry_run=True)
+    monkeypatch.setattr("radloop.rules.images.bulk._FEW", 1)
+    assert site.add_table(project, *table, dry_run=True) == by_look_up
+    assert (by_look_up.imported, by_look_up.changed, by_look_up.overwritten) == (3, 2, 1)
+
+
 def test_a_stale_preview_is_refused(site):
     project = site.project()
     site.add_images(project, 1)

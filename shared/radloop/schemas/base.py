@@ -47,6 +47,4 @@ Prose = Annotated[str, StringConstraints(max_length=10_000), AfterValidator(_sto
 
 def fold(text: str) -> str:
     """The form in which names are compared: letter case, spacing and Unicode form do not count."""
-    return " ".join(
-        (text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()).split()
-    )
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -128,7 +128,7 @@ def _sheet(rows: Iterable[list[str]], is_heading: IsHeading) -> Sheet:
     # Tables may be joined end to end, each with its header.
     body = [line for line in lines[lines.index(first) :] if line.cells != given]
     check_size(lines[-1].number, len(given))
-    for line in (each for each in body if len(each.cells) < len(given)):
+    for line in body:
         line.cells.extend([""] * (len(given) - len(line.cells)))
     return Sheet(list(given), body, first.number if has_header else 0, has_header)
 

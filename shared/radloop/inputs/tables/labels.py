@@ -63,11 +63,12 @@ class LabelReader:
         self._resembled: dict[str, set[str]] = {}
 
         named = {*filter(None, self._finding_of.values()), *columns.findings.values()}
-        self._ruled_out_by_normal = set(covers) or named | (set(vocabulary.findings) - vocabulary.added_later)
+        ruled_out_by_normal = set(covers) or named | (set(vocabulary.findings) - vocabulary.added_later)
+        self._normal = dict.fromkeys(sorted(ruled_out_by_normal), Answer.ABSENT)
         has_own_vocabulary = (
             ignore_unknown and self._other_findings and cells.total() >= _ROWS_THAT_SHOW_A_VOCABULARY
         )
-        self._covered = set(covers) or (named if has_own_vocabulary else self._ruled_out_by_normal)
+        self._covered = set(covers) or (named if has_own_vocabulary else ruled_out_by_normal)
         self._unnamed = [each for each in vocabulary.findings if each not in named and not covers]
 
     def names(self) -> list[NameOut]:
@@ -115,7 +116,7 @@ class LabelReader:
         if len(rows) > 1 and any(not row.stated.items() <= stated.items() for row in rows):
             raise Invalid("Its rows contradict each other, so none was imported.")
         rules = self._vocabulary.rules
-        if not rules.EXCLUSIVE and True in [row.is_complete for row in rows]:
+        if not rules.EXCLUSIVE and any(row.is_complete for row in rows):
             omitted = self._covered.difference(*(row.in_doubt for row in rows))
             stated = dict.fromkeys(sorted(omitted), Answer.ABSENT) | stated
         answers = self._answers[rows] = rules.complete(stated, self._vocabulary.findings) if stated else {}
@@ -160,7 +161,7 @@ class LabelReader:
         said.stated |= own
         at = self._normal_column
         if at is not None and answer_of(cells[at], columns.headings[at]) is Answer.PRESENT:
-            said.stated = dict.fromkeys(sorted(self._ruled_out_by_normal), Answer.ABSENT) | said.stated
+            said.stated = self._normal | said.stated
         return said
 
     def _listed(self, names: list[str]) -> Said:
@@ -170,7 +171,7 @@ class LabelReader:
                 said.stated[finding] = Answer.PRESENT
                 said.is_complete = not self._only_boxes
             elif self._vocabulary.says_nothing_found(name):
-                said.stated = dict.fromkeys(sorted(self._ruled_out_by_normal), Answer.ABSENT) | said.stated
+                said.stated = self._normal | said.stated
             elif finding := self._denied_by(name):
                 said.stated[finding] = Answer.ABSENT
             else:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 from uuid import UUID
 
 from sqlalchemy import select
@@ -25,7 +26,12 @@ _PATIENT_PREFIX = re.compile(r"^(p|pt|pat|patient|sub|subject)?[-_ ]?0*(?=\d+$)"
 StudyName = tuple[str, str]  # the study, and its patient if the table gives one
 # A name that an arrival may go by, and what tells it from others of that name.
 _Names = Callable[[SourceOut], list[tuple[str, str]]]
-_Arrival = tuple[str, UUID, SourceOut]  # what tells it from others, its image, and how it came
+
+
+class _Arrival(NamedTuple):
+    identity: str  # what tells its study or patient from others of that name
+    image_id: UUID
+    source: SourceOut
 
 
 def table_study_uid(keys: Keys, study: str, patient: str) -> str:
@@ -45,7 +51,7 @@ def find_studies(
     of_patient = defaultdict(list)
     for study in (each for each, match in by_study.items() if match is Miss.AMBIGUOUS):
         for arrival in arrivals[bare[study]]:
-            for patient, _ in _patient_names(arrival[2]):
+            for patient, _ in _patient_names(arrival.source):
                 of_patient[study, patient].append(arrival)
     for study, patient in found if of_patient else ():
         if theirs := of_patient.get((study, _bare(_PATIENT_PREFIX, patient))):
@@ -59,9 +65,8 @@ def _named_before(
     db: Session, keys: Keys, project_id: int, names: list[StudyName]
 ) -> dict[StudyName, set[UUID]]:
     """By an earlier table, or in an export."""
-    name_of = {table_study_uid(keys, *name): name for name in names if name[1]} | {
-        name[0]: name for name in names
-    }
+    name_of = {table_study_uid(keys, study, patient): (study, patient) for study, patient in names if patient}
+    name_of |= {study: (study, patient) for study, patient in names}
     images = select(Image.study_uid, Image.id).where(Image.project_id == project_id, ~Image.synthetic)
     found = defaultdict(set)
     for study_uid, image_id in db.connection().execute(images):
@@ -82,7 +87,7 @@ def find_patients(
 def _only(arrivals: Sequence[_Arrival], most_images: float = float("inf")) -> Collection[UUID] | Miss:
     """A folder and a UID may name the same images."""
     if len(arrivals) < 2:
-        return [arrivals[0][1]] if arrivals else Miss.UNKNOWN
+        return [arrivals[0].image_id] if arrivals else Miss.UNKNOWN
     images_of = defaultdict(set)
     for identity, image_id, _ in arrivals:
         images_of[identity].add(image_id)
@@ -103,7 +108,7 @@ def _arrivals(
             source = unseal(keys, sealed)
             for name, identity in names_of(source):
                 if name in wanted:
-                    found[name].append((identity, image_id, source))
+                    found[name].append(_Arrival(identity, image_id, source))
     return found
 
 

@@ -54,9 +54,7 @@ def plan_patients(
     db: Session, keys: Keys, project_id: int, table: Table, images: dict[UUID, Matched], *, leave_cohort: bool
 ) -> PatientPlan:
     """A synthetic image stays with its source's patient, and in training."""
-    real = dict(images)
-    for image_id in [each for each, image in images.items() if image.synthetic]:
-        del real[image_id]
+    real = {image_id: image for image_id, image in images.items() if not image.synthetic}
     plan = PatientPlan(names=_names(keys, real))
     table.result.patients_set = len(plan.names)
     # A patient leaves a cohort only if all their images in it do.
@@ -72,8 +70,9 @@ def plan_patients(
     moved: dict[int, Row] = {}
     counts: Counter[str] = Counter()
     for parts, theirs in _joined(db, project_id, plan, real):
-        survivor = parts[0] if len(parts) == 1 else survivor_of(parts)
+        survivor = parts[0]
         if len(parts) > 1:
+            survivor = survivor_of(parts)
             moved |= _giving_way(table, parts, survivor, theirs[0][1].rows[0])
         largest = max(largest, len(theirs))
         may_leave = leave_cohort and staying.isdisjoint(part.id for part in parts)

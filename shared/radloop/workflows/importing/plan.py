@@ -60,9 +60,8 @@ def plan_table(
     if table.has(Role.HINT):
         table.result.hints_set = sum(any(row.hint for row in each.rows) for each in images.values())
     if table.has(Role.VIEW):
-        table.result.views_set = len(
-            {id(each) for each in images.values() for row in each.rows if row.view and row.file}
-        )
+        with_view = (any(row.view and row.file for row in each.rows) for each in images.values())
+        table.result.views_set = sum(with_view)
     if not dry_run:
         _plan_values(plan, keys, images)
         plan.changes_anything = (
@@ -171,7 +170,6 @@ def _compare_labels(
             )
         if plan.table.is_own_export and outcome.before == outcome.after:
             unchanged.append(image_id)
-            repeats += 1
         elif not outcome.is_new:
             repeats += 1
         if not outcome.before.items() <= outcome.after.items():
@@ -181,7 +179,7 @@ def _compare_labels(
     for image_id in unchanged:  # what readers said must not come back as a table's word too
         del plan.reads[image_id]
     del result.changes[_CHANGES_SHOWN:]
-    result.changed = result.imported - repeats
+    result.changed = result.imported - repeats - len(unchanged)
     result.overwritten = len(plan.overwritten)
 
 

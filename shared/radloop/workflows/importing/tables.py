@@ -56,7 +56,7 @@ def import_table(
     """It works in short transactions. Importing the file again finishes one that was interrupted."""
     if request.dry_run:
         with collector_paused():
-            result = _plan(backend, project, read(), request).table.result
+            result = _plan(backend, project, read(), request, dry_run=True).table.result
     else:
         with collector_paused():
             table = read()
@@ -74,9 +74,7 @@ def problems_csv(
 ) -> Iterator[bytes]:
     """They name files, so they are worked out anew and never stored."""
     with collector_paused():
-        problems = _plan(
-            backend, project, read(), request.model_copy(update={"dry_run": True})
-        ).table.problems
+        problems = _plan(backend, project, read(), request, dry_run=True).table.problems
     return (csv_text(some).encode() for some in chunks(chain([Problem._fields], problems), 5000))
 
 
@@ -99,7 +97,7 @@ def _apply(
     result = table.result
     try:
         with collector_paused():
-            plan = _plan(backend, project, table, request)
+            plan = _plan(backend, project, table, request, dry_run=False)
         if request.confirm not in (None, result.confirm):
             raise Conflict(
                 "The project has changed since that preview, so nothing was imported. Preview it again."
@@ -136,13 +134,13 @@ def _repeats_an_import(backend: Backend, record: Import) -> bool:
         )
 
 
-def _plan(backend: Backend, project: Project, table: Table, request: TableRequest) -> Plan:
+def _plan(backend: Backend, project: Project, table: Table, request: TableRequest, *, dry_run: bool) -> Plan:
     with backend.database.snapshot() as db:
         if table.kind is ImportKind.BOXES:
             plan = plan_boxes(db, backend.keys, project, table)
         else:
             plan = plan_table(
-                db, backend.keys, project, table, leave_cohort=bool(request.split), dry_run=request.dry_run
+                db, backend.keys, project, table, leave_cohort=bool(request.split), dry_run=dry_run
             )
     result = table.result
     table.problems.sort(key=lambda problem: (problem.sheet or "", problem.row))
