@@ -350,3 +350,16 @@ def test_a_column_that_looks_like_an_identifier_is_not_kept(heading, cells):
     assert not any(row.fields for row in table_of(text).rows)
     with pytest.raises(Invalid, match="may identify patients"):
         table_of(text, keep=[heading])
+
+
+@pytest.mark.parametrize(
+    ("cell", "kept"), [("12", 12), ("365.5", 365.5), ("2020-03-04 13:45", 2020), ("morning", "morning")]
+)
+def test_a_time_is_cut_to_a_year_only_if_it_is_a_date(cell, kept):
+    table = table_of(f"file,Effusion,Exposure time\na,1,{cell}\n", keep=["Exposure time"])
+    assert dict(table.rows[0].fields) == {"Exposure time": kept}
+
+
+def test_a_time_that_may_be_a_date_from_excel_is_not_kept():
+    with pytest.raises(Invalid, match="dates as Excel counts them"):
+        table_of("file,Effusion,Scan time\na,1,43894.57\n", keep=["Scan time"])

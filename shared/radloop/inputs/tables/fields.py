@@ -25,6 +25,7 @@ _DATE = re.compile(
     rf"|(\d\d?[-. ]+{_MONTH}|{_MONTH}\.? \d\d?)[-., ]+\d\d(\d\d)?( .*)?",
     re.IGNORECASE,
 )
+_EXCEL_DATE = re.compile(r"\d{5}([.,]\d+)?")
 _EXCEL_DAY_ZERO = date(1899, 12, 30)
 _AGE = re.compile(r"(\d{1,3}(?:[.,]\d+)?) ?([dwmy]?)[a-z]*", re.IGNORECASE)
 _PER_YEAR = {"d": 365, "w": 52, "m": 12}
@@ -52,10 +53,14 @@ def read_field(heading: str, cells: Collection[str], findings: Collection[str]) 
         raise _identifying(heading, "its heading")
     if "age" in words.split() and (ages := {cell: _age(cell) for cell in distinct if _AGE.fullmatch(cell)}):
         return Field(heading, "age", ages)
-    if {"date", "time", "datum", "fecha"} & set(words.split()) or (
-        distinct and all(map(_DATE.fullmatch, distinct))
-    ):
+    if {"date", "datum", "fecha"} & set(words.split()) or (distinct and all(map(_DATE.fullmatch, distinct))):
         return Field(heading, "year", {cell: year for cell in distinct if (year := _year(cell))})
+    # A time may be a duration or a moment, and a moment kept as a number would be a whole date.
+    if "time" in words.split() and any(map(_EXCEL_DATE.fullmatch, distinct)):
+        raise Invalid(
+            f"The column {heading!r} may hold dates as Excel counts them, so it cannot be kept. "
+            "Put 'date' in its heading if it does, or take 'time' out if it does not."
+        )
     if distinct and all(map(_NUMBER.fullmatch, distinct)):  # of up to six digits
         return Field(
             heading, "number", {cell: _whole_if_so(float(cell.replace(",", "."))) for cell in distinct}
@@ -84,7 +89,7 @@ def _age(cell: str) -> float:
 
 
 def _year(cell: str) -> int | None:
-    if re.fullmatch(r"\d{5}([.,]\d+)?", cell):  # as Excel counts days
+    if _EXCEL_DATE.fullmatch(cell):
         return (_EXCEL_DAY_ZERO + timedelta(int(cell[:5]))).year
     year = re.search(r"(?<!\d)(19|20)\d\d", cell)
     return int(year[0]) if year else None
